@@ -27,7 +27,6 @@ from .store.codec import Document, NamedDocument, as_json, storable
 from .store.corrections import store_correction
 from .store.disk import file_name
 from .store.folder import ArchiveFolder
-from .store.frames import DamagedFramesError
 from .store.summary import RunSummary
 from .writing.format1_upgrade import upgrade
 from .writing.recovery import recover
@@ -345,15 +344,11 @@ class Archive:
             Each field, `time` and `seq_num`; the first axis counts rows. If a camera frame is
             damaged, a warning says so, and the frames are floats with NaN in its place.
         """
-        read = RunStreams(stream, timestamps=False).extend(self._documents(run, stream))
+        read = RunStreams([stream], timestamps=False).extend(self._documents(run, stream))
         if stream not in read.streams:
             known = sorted(read.summary.stream_names)
             raise ValueError(f"The run has no stream {stream!r}, only {known}")
-        try:
-            return {key: column[:] for key, column in read.streams[stream].fields().items()}
-        except DamagedFramesError:
-            read.streams[stream].allow_damaged_frames()
-            return {key: column[:] for key, column in read.streams[stream].fields().items()}
+        return read.streams[stream].columns()
 
     def assets(self, run: RunReference) -> dict[str, Path]:
         """Find the files that a run's result names. A missing or damaged one is an OSError.

@@ -3,26 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..files.start_document import choices_of
 from ..models.units import split_units
 from .follower import RunFollower, run_title
 
 _MOST_NAMED = 3
-_NO_NOTES = ("uid", "time", "scan_id", "plan_type", "simulated", "imported_from")
 
 
 class Conditions:
     """What a run was measured with: its plan, notes and arguments, and its rig's settings."""
 
     def __init__(self, run: RunFollower) -> None:
-        start = self.start = run.start
-        notes = {k: v for k, v in start.items() if k not in (*_NO_NOTES, *run.settings)}
-        used = {k: v for k, v in run.settings.items() if isinstance(v, float)}
-        arguments = {
-            key: used.get(key) if value is None else value
-            for key, value in (start.get("plan_args") or {}).items()
-        }
-        self.chosen = {k: _plain(v) for k, v in notes.items() if isinstance(v, str | int | float)}
-        self.chosen |= {key: _plain(value) for key, value in arguments.items()}
+        self.start = run.start
+        chosen = {"plan_name": run.start.get("plan_name"), **choices_of(run.start)}
+        chosen.pop("imported_from", None)
+        for key, given in (run.start.get("plan_args") or {}).items():
+            if given is None and not isinstance(chosen[key], float):  # Such as a seed.
+                chosen[key] = None
+        self.chosen = {key: _plain(value) for key, value in chosen.items()}
         keys = {k: v for stream in run.descriptors for k, v in run.data_keys(stream).items()}
         # Only what can be set has limits. A temperature that is read back wanders in later digits.
         self.settings = {

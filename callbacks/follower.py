@@ -4,6 +4,7 @@ from itertools import chain
 from pathlib import PureWindowsPath
 from typing import Any
 
+from ..files.start_document import measurement_of
 from .guard import Callback, Document, guarded
 
 Row = dict[str, Any]
@@ -73,11 +74,11 @@ class RunFollower:
 
     def _forget(self, start: Document) -> None:
         self.start = start
-        ours = start.get("spinsky", {})
-        self.measurement: str = ours.get("kind", "")
-        self.settings: dict[str, Any] = ours.get("settings", {})
+        ours = measurement_of(start)
+        self.measurement: str = ours["kind"]
+        self.settings: dict[str, Any] = ours["settings"]
         #: What the measurement's steps call the stream `primary`.
-        self.primary: str = ours.get("primary", "primary")
+        self.primary: str = ours["primary"]
         self.stop: Document = {}
         self.result: Row = {}
         self.baseline: Row = {}

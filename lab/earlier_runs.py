@@ -7,9 +7,9 @@ from bluesky import RunEngine
 from bluesky.utils import Msg
 
 from ..archive import Archive
-from ..archive.store.summary import RunSummary
+from ..archive.reading.streams import RunStreams
+from ..files.start_document import measurement_of
 from ..plans.stubs.earlier import READ_COMMAND, EarlierRun
-from ..plans.stubs.runs import RESERVED
 
 
 def serve_earlier_runs(engine: RunEngine, archive: Archive) -> None:
@@ -17,15 +17,12 @@ def serve_earlier_runs(engine: RunEngine, archive: Archive) -> None:
 
     def read(run: int | str, kind: str, streams: Sequence[str]) -> EarlierRun:
         start = archive.start(run)
-        if start.get(RESERVED, {}).get("kind") != kind:
+        if measurement_of(start)["kind"] != kind:
             raise ValueError(f"run {run!r} is no run of {kind}, but of {start.get('plan_name')}")
-        summary = RunSummary.of(archive.documents(start["uid"]))
-        keys = {
-            each["name"]: each["data_keys"]
-            for each in summary.descriptors.values()
-            if each["name"] in streams and summary.row_counts[each["name"]]
-        }
-        return EarlierRun(start, {name: archive.columns(start["uid"], name) for name in keys}, keys)
+        stored = RunStreams(streams, timestamps=False).extend(archive.documents(start["uid"]))
+        used = {name: stream for name, stream in stored.streams.items() if len(stream)}
+        keys = {name: stream.descriptors[-1]["data_keys"] for name, stream in used.items()}
+        return EarlierRun(start, {name: stream.columns() for name, stream in used.items()}, keys)
 
     async def answer(msg: Msg) -> EarlierRun:
         return await asyncio.to_thread(read, *msg.args)

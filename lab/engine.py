@@ -21,10 +21,10 @@ from ..archive.store.codec import check_nesting
 from ..callbacks import guarded
 from ..devices.errors import InstrumentError
 from ..devices.instrument import Instrument, attempt_all
+from ..files.start_document import check_no_note_is_reserved
 from ..plans.declaring.arguments import plain
 from ..plans.declaring.messages import first_uses
 from ..plans.declaring.streams import Stream
-from ..plans.stubs.runs import RESERVED
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +130,7 @@ class LabEngine(RunEngine):
         """`RE(raster_odmr(nv), power_dbm=-20)` would archive a power that was never applied."""
         check_nesting(dict(start))
         self._check_sample(start)
-        if RESERVED in (*self._metadata_per_call, *self.md):
-            raise ValueError(f"{RESERVED!r} holds the run's settings, and cannot name a note")
+        check_no_note_is_reserved({**self._metadata_per_call, **self.md})
         arguments = start.get("plan_args", {})
         for key, value in self._metadata_per_call.items():
             if key in arguments and key != start.get("rig") and plain(value) != arguments[key]:

@@ -10,10 +10,11 @@ from tqdm import tqdm
 from ..archive import Archive
 from ..archive.reading.columns import open_streams
 from ..callbacks.follower import run_title
+from ..files.start_document import measurement_of
 from ..models.results import fields_of
 from ..plans.declaring.arguments import plain
 from ..plans.declaring.declarations import called_by_name, declarations
-from ..plans.stubs.runs import FORMAT, RESERVED
+from ..plans.stubs.runs import FORMAT
 from .prompt.display import each_run, is_one_run
 
 log = logging.getLogger(__name__)
@@ -58,10 +59,10 @@ def reanalyse(archive: Archive, runs: Any, *, name: str | None = None, **changes
 def analysed(archive: Archive, run: Any, **changes: Any) -> Any:
     """A run's result, from the analysis that its measurement was declared with, or a `model`."""
     start = archive.start(run)
-    ours = start.get(RESERVED, {})
+    ours = measurement_of(start)
     if ours.get("format", FORMAT) > FORMAT:
         raise ValueError("the run was made by a newer spinsky: upgrade to analyse it")
-    declaration = declarations().get(kind := ours.get("kind", ""))
+    declaration = declarations().get(kind := ours["kind"])
     if model := changes.pop("model", None):
         if changes or not callable(model):
             raise ValueError("`model` must be a function, and the only change")
@@ -70,8 +71,8 @@ def analysed(archive: Archive, run: Any, **changes: Any) -> Any:
         raise ValueError(f"a run of {start.get('plan_name')!r} has no analysis here; {remedy}")
     else:
         declaration.check_changes(changes)
-    settings = ours.get("settings", {})
-    with open_streams(archive.documents(run), ours.get("primary", "primary")) as streams:
+    settings = ours["settings"]
+    with open_streams(archive.documents(run), ours["primary"]) as streams:
         if declaration and not model:
             return declaration.result(streams, settings, changes)
         if declaration and declaration.model_input:

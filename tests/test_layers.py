@@ -14,8 +14,8 @@ MAY_IMPORT = {
     "files": set(),
     "devices": {"models"},
     "archive": {"files", "models"},
-    "plans": {"models", "devices"},
-    "callbacks": {"models", "archive", "plans"},
+    "plans": {"models", "files", "devices"},
+    "callbacks": {"models", "files", "archive", "plans"},
 }
 KEPT_OUT = {"models": {"bluesky", "ophyd"}}
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
+from ...files.start_document import HISTORY_KEY, MEASUREMENT_KEY
 from ..store.codec import Document, as_json, storable
-from ..store.corrections import HISTORY_KEY, MEASUREMENT_KEY
 
 Moment = str | date | float
 #: The values that most searches ask for have columns of their own, with SQL indexes.

@@ -5,7 +5,7 @@ import tempfile
 import threading
 import weakref
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...files import format1
 from ...files.tables import BLOCK_BYTES
 from ..store.codec import Document, NamedDocument
 from ..store.folder import ArchiveFolder
-from ..store.frames import HDF5_MIMETYPE
+from ..store.frames import HDF5_MIMETYPE, DamagedFramesError
 from ..store.summary import RunSummary, stream_name
 from .damage import DAMAGE_KEY, JournalReader
 from .documents import run_documents
@@ -169,6 +169,14 @@ class Stream:
         keys = [key for key in self.layouts if not key.startswith(TIMESTAMP_PREFIX)]
         return {key: StreamColumn(self, key, len(self)) for key in keys}
 
+    def columns(self) -> dict[str, np.ndarray]:
+        """The `fields`, read at once. If a frame is damaged, it is NaN among floats."""
+        try:
+            return {key: column[:] for key, column in self.fields().items()}
+        except DamagedFramesError:
+            self.allow_damaged_frames()
+            return {key: column[:] for key, column in self.fields().items()}
+
     def allow_damaged_frames(self) -> None:
         """Read frames as floats from now on, in which a damaged one is NaN."""
         for frames in self.frames.values():
@@ -204,10 +212,10 @@ class StreamColumn:
 class RunStreams:
     """The streams of one run, as far as it has been given the documents.
 
-    With `only`, one stream is kept, in memory. Otherwise all are, at flat memory.
+    With `only`, those streams are kept, in memory. Otherwise all are, at flat memory.
     """
 
-    def __init__(self, only: str | None = None, timestamps: bool = True) -> None:
+    def __init__(self, only: Collection[str] | None = None, timestamps: bool = True) -> None:
         self.streams: dict[str, Stream] = {}
         self.summary = RunSummary()
         self._only, self._timestamps = only, timestamps
@@ -226,8 +234,9 @@ class RunStreams:
         return self
 
     def _add(self, name: str, doc: Any) -> None:
-        if name == "descriptor" and self._only in (None, key := stream_name(doc)):
-            stream = self.streams[key] if key in self.streams else self._new_stream()
+        if name == "descriptor" and (self._only is None or stream_name(doc) in self._only):
+            key = stream_name(doc)
+            stream = self.streams.get(key, Stream(self._spool, self._timestamps))
             stream.descriptors.append(doc)
             self._by_descriptor[doc["uid"]] = stream
             self.streams = self.streams | {key: stream}
@@ -239,9 +248,6 @@ class RunStreams:
             stream.add_rows(name, doc)
         elif name == "stream_datum" and doc["stream_resource"] in self._resources:
             stream.add_frames(self._resources[doc["stream_resource"]], doc)
-
-    def _new_stream(self) -> Stream:
-        return Stream(self._spool, self._timestamps)
 
 
 class GrowingRun:

@@ -10,12 +10,13 @@ from tiled.structures.array import ArrayStructure
 from tiled.structures.core import StructureFamily
 from tiled.structures.data_source import DataSource
 
+from ...files.start_document import HISTORY_KEY
 from ...files.tables import BLOCK_BYTES
 from ..reading.attachments import attachments
 from ..reading.documents import read_start
 from ..serving.presentation import ATTACHMENTS, STREAM_SPECS, analyses_metadata
 from ..store.codec import Document, as_json, storable
-from ..store.corrections import HISTORY_KEY, corrected_values
+from ..store.corrections import corrected_values
 from ..store.folder import ArchiveFolder
 from .nodes import container
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...files.start_document import HISTORY_KEY, NOT_NOTES
 from .codec import Document, check_nesting, storable
 from .disk import file_name, write_atomically
 from .folder import ArchiveFolder
@@ -14,17 +15,6 @@ from .journal import encode_record, read_records
 logger = logging.getLogger(__name__)
 
 CORRECTIONS_SUFFIX = ".corrections"
-#: The start key that holds a measurement's kind and settings.
-MEASUREMENT_KEY = "spinsky"
-#: The start key under which a corrected run lists what its notes said before.
-HISTORY_KEY = "corrected_notes"
-# What Bluesky and the lab record of how a run was measured.
-NOT_NOTES = {
-    *("uid", "time", "scan_id", "versions", "hints", "detectors", "motors"),
-    *("num_points", "num_intervals", "plan_name", "plan_type", "plan_args", "plan_pattern"),
-    *("plan_pattern_args", "plan_pattern_module", "rig", "rig_settings", "simulated"),
-    *(MEASUREMENT_KEY, HISTORY_KEY),
-}
 
 
 def corrections_file(folder: ArchiveFolder, uid: str) -> Path:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...files import format1
+from ...files.start_document import MEASUREMENT_KEY
 from ...files.tables import Column, RunTables, row_blocks, row_count
 from ..reading.streams import TIMESTAMP_PREFIX, column_name
 from ..store.codec import Document, NamedDocument
-from ..store.corrections import MEASUREMENT_KEY
 from ..store.frames import frames_datum, frames_resource, write_frames
 from ..store.summary import RESULT_STREAM
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ... import callbacks
+from ...files.start_document import measurement_of
 from ..follower import provisional_stop
 from ..guard import Document
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 def declared_view(start: Document) -> Any:
     """The view that a run's measurement was declared with, or its name; None if there is none."""
-    if not (kind := start.get("spinsky", {}).get("kind")):
+    if not (kind := measurement_of(start)["kind"]):
         return None
     from ...plans.declaring.declarations import declarations
 

@@ -5,13 +5,9 @@ from typing import Any, NamedTuple
 
 from bluesky.utils import InvalidCommand, Msg, MsgGenerator
 
-from .runs import RESERVED
+from ...files.start_document import measurement_of, notes_of
 
 READ_COMMAND = "read_run"
-_NO_NOTES = (
-    *("uid", "time", "scan_id", "plan_name", "plan_type", "plan_args", "versions"),
-    *("rig_settings", "corrected_notes", RESERVED),
-)
 
 
 class EarlierRun(NamedTuple):
@@ -25,12 +21,12 @@ class EarlierRun(NamedTuple):
     @property
     def settings(self) -> Mapping[str, Any]:
         """Its plan's arguments and settings."""
-        return self.start.get(RESERVED, {}).get("settings", {})
+        return measurement_of(self.start)["settings"]
 
     @property
     def notes(self) -> dict[str, Any]:
         """What the user noted with it, such as `sample`."""
-        return {k: v for k, v in self.start.items() if k not in (*_NO_NOTES, *self.settings)}
+        return notes_of(self.start)
 
 
 def read_run(run: int | str, kind: str, *streams: str) -> MsgGenerator[EarlierRun]:

@@ -10,6 +10,7 @@ from bluesky import preprocessors as bpp
 from bluesky.utils import Msg, MsgGenerator
 
 from ...devices.rig import Rig
+from ...files.start_document import MEASUREMENT_KEY, check_no_note_is_reserved
 from ..declaring.arguments import plain
 from ..declaring.run import Run
 from ..declaring.staging import putting_back, staged
@@ -17,9 +18,7 @@ from ..declaring.streams import Surroundings
 
 Result = TypeVar("Result")
 
-#: The start document's key for a run's kind and settings, which no note can replace.
-RESERVED = "spinsky"
-#: The version of that entry, and of the layout of the rows that follow it.
+#: The version of a run's entry under `MEASUREMENT_KEY`, and of the layout of its rows.
 FORMAT = 2
 
 
@@ -38,13 +37,12 @@ def start_metadata(
     primary: str = "primary",
 ) -> dict[str, Any]:
     """A run's metadata. Outside the reserved key it is for people, and `md` may replace it."""
-    if RESERVED in (md or {}):
-        raise ValueError(f"{RESERVED!r} holds the run's settings, and cannot name a note")
+    check_no_note_is_reserved(md or {})
     arguments, settings = plain(arguments), plain(settings)
     ours = {"format": FORMAT, "kind": kind, "primary": primary}
     ours["settings"] = {**arguments, **settings}
     usual = {"plan_name": kind, "plan_args": arguments, "versions": software_versions()}
-    return {**usual, **settings, **(md or {}), RESERVED: ours}
+    return {**usual, **settings, **(md or {}), MEASUREMENT_KEY: ours}
 
 
 def in_run(
@@ -64,7 +62,7 @@ def in_run(
     run = Run(rig)
     run.holds_rows = False
     start = start_metadata(plan_name, plan_args, {"rig": rig.name, "simulated": rig.simulated}, md)
-    start[RESERVED]["kind"] = ""
+    start[MEASUREMENT_KEY]["kind"] = ""
     return (yield from framed(run, body(run), start, stage, name=plan_name))
 
 
@@ -86,7 +84,7 @@ def framed(
 
     def recorded() -> MsgGenerator[None]:
         # Of a run that is another plan's, the start document says nothing of this measurement.
-        described = {"measurement": json.dumps(start[RESERVED])} if run.prefix else {}
+        described = {"measurement": json.dumps(start[MEASUREMENT_KEY])} if run.prefix else {}
         yield from run.part().record("baseline", run.rig, *run.rig.also_in_baseline, **described)
         with run.files:
             results.append((yield from steps))

@@ -7,13 +7,13 @@ from typing import Any
 
 from bluesky.utils import MsgGenerator
 
+from ...files.start_document import measurement_of
 from ...models.optimise import Optimisation, summarise_trials
 from ...models.optimise.goal import Goal
 from ...models.optimise.judge import Judge
 from ...models.optimise.space import Space
 from ..opm.sensitivity import BAND_HZ
 from ..stubs.earlier import read_run, rows_of
-from ..stubs.runs import RESERVED
 
 # The version of the start document's `optimisation` entry, and of the trials that follow it.
 FORMAT = 2
@@ -31,7 +31,7 @@ class History:
     @property
     def settings(self) -> Mapping[str, Any]:
         """The plan's arguments, and its entry `optimisation`."""
-        return self.start.get(RESERVED, {}).get("settings", {})
+        return measurement_of(self.start)["settings"]
 
     @property
     def spent_s(self) -> float:
