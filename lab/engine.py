@@ -17,7 +17,7 @@ from bluesky.utils import DuringTask, Msg, MsgGenerator
 from event_model import DocumentNames
 
 from ..archive import Archive
-from ..archive.store.codec import check_nesting
+from ..archive.store.codec import check_nesting, numbered_uids
 from ..callbacks import guarded
 from ..devices.errors import InstrumentError
 from ..devices.instrument import Instrument, attempt_all
@@ -47,8 +47,7 @@ class _Bundler(RunBundler):
         if not isinstance(collect_obj, Stream):
             return await super()._collect_event_pages(collect_obj, *args, **kwargs)
         for page in collect_obj.collect_pages():
-            stem = str(uuid.uuid4())[:-8]
-            uids = [f"{stem}{row:08x}" for row in range(len(page["time"]))]
+            uids = numbered_uids(str(uuid.uuid4())[:-8], len(page["time"]))
             compose = self._descriptors[collect_obj.name].compose_event_page
             await self.emit(DocumentNames.event_page, compose(**page, uid=uids, validate=False))
         return []

@@ -31,6 +31,8 @@ class _Extension(IntEnum):
     COMPLEX = 4
     LONG_INTEGER = 5
     NUMPY_SCALARS = 6
+    ONE_VALUE_FOR_ALL = 7
+    NUMBERED_UIDS = 8
 
 
 def pack(value: Any) -> bytes:
@@ -81,11 +83,23 @@ def check_nesting(metadata: Any) -> None:
         raise ValueError(f"metadata cannot be nested more than {DEEPEST_NESTING} levels deep")
 
 
+def numbered_uids(stem: str, count: int) -> list[str]:
+    """Uids for a page's rows, which a journal stores in a few bytes."""
+    return [f"{stem}{row:08x}" for row in range(count)]
+
+
 def compact_page(page: Document) -> Document:
-    """An event page that reads back the same, but whose lists of NumPy numbers pack at once."""
+    """An event page that reads back the same, but packs at once, and without what repeats."""
     compact = page | {"time": _compact_column(page["time"])}
     for part in ("data", "timestamps"):
         compact[part] = {key: _compact_column(column) for key, column in page[part].items()}
+    if len({*map(id, (stamps := compact["timestamps"]).values())}) == 1:
+        shared = [list(stamps), pack(next(iter(stamps.values())))]
+        compact["timestamps"] = _extension(_Extension.ONE_VALUE_FOR_ALL, shared)
+    if type(uids := page.get("uid")) is list and uids:
+        pattern = str(uids[0])[:-8], len(uids)
+        if uids == numbered_uids(*pattern):
+            compact["uid"] = _extension(_Extension.NUMBERED_UIDS, list(pattern))
     return compact
 
 
@@ -152,6 +166,10 @@ def _decode(code: int, data: bytes) -> Any:
             return complex(*parts)
         case _Extension.LONG_INTEGER:
             return int(parts, 16)
+        case _Extension.ONE_VALUE_FOR_ALL:
+            return {key: unpack(parts[1]) for key in parts[0]}
+        case _Extension.NUMBERED_UIDS:
+            return numbered_uids(*parts)
 
 
 def _array(description: Any, shape: list[int], data: bytes) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import tempfile
 import time
 import uuid
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 JOURNAL_SUFFIX = ".journal"
 LOCK_TIMEOUT_S = 60
+# Long enough for two PCs' clocks to differ, and for a synchronised folder to lag.
+ABANDONED_AFTER_S = 3600
 
 
 def default_folder() -> Path:
@@ -50,7 +53,7 @@ def _file_lock(path: Path, **options: Any) -> "BaseFileLock":
 
 
 class RunMarkers:
-    """Runs with work outstanding, as empty files. A process locks the run that it works on."""
+    """Runs with work outstanding, as files that name the PC. A process locks what it works on."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -70,9 +73,18 @@ class RunMarkers:
             return 0
 
     def add(self, uid: str) -> None:
-        """Mark a run."""
+        """Mark a run, or renew its mark."""
         self.path.mkdir(exist_ok=True)
-        self._file(uid, ".run").touch()
+        self._file(uid, ".run").write_bytes(platform.node().encode())
+
+    def is_held_elsewhere(self, uid: str) -> bool:
+        """Whether another PC has lately marked a run. Its locks may not reach this one."""
+        try:
+            host = self._file(uid, ".run").read_bytes()
+        except FileNotFoundError:
+            return False
+        is_recent = time.time() - self.marked_ns(uid) / 1e9 < ABANDONED_AFTER_S
+        return is_recent and host not in (b"", platform.node().encode())
 
     def claim(self, uid: str) -> "BaseFileLock | None":
         """Lock a run, or give None if it is taken. A lock dies with its process."""

@@ -13,7 +13,7 @@ from ...files import format1
 from ...files.start_document import MEASUREMENT_KEY
 from ...files.tables import Column, RunTables, row_blocks, row_count
 from ..reading.streams import TIMESTAMP_PREFIX, column_name
-from ..store.codec import Document, NamedDocument
+from ..store.codec import Document, NamedDocument, numbered_uids
 from ..store.frames import frames_datum, frames_resource, write_frames
 from ..store.summary import RESULT_STREAM
 
@@ -95,10 +95,10 @@ def _object_keys(data_keys: Mapping[str, Document]) -> dict[str, list[str]]:
 def _page(
     descriptor: Document, names: dict[str, str], stamps: dict[str, str], values: Document
 ) -> Document:
-    seq_nums, page_uid = values["seq_num"].tolist(), uuid.uuid4()
+    seq_nums = values["seq_num"].tolist()
     data = {key: values[column] for key, column in names.items()}
     return {
-        "uid": [f"{page_uid}/{seq_num}" for seq_num in seq_nums],
+        "uid": numbered_uids(str(uuid.uuid4())[:-8], len(seq_nums)),
         "descriptor": descriptor["uid"],
         "seq_num": seq_nums,
         "time": values["time"].tolist(),

@@ -34,6 +34,8 @@ def recover(folder: ArchiveFolder, uids: Iterable[str]) -> None:
     """Close those of these unfinished runs that no live process is writing."""
     for uid in uids:
         try:
+            if folder.unfinished.is_held_elsewhere(uid):
+                continue
             if lock := folder.unfinished.claim(uid):
                 try:
                     if uid in folder.unfinished and folder.has_journal(uid):

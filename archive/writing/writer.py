@@ -1,5 +1,6 @@
 """Writes each document to its run's journal before anything else sees it."""
 
+import itertools
 import logging
 import math
 import threading
@@ -19,6 +20,8 @@ from .recovery import recover, spare_record
 logger = logging.getLogger(__name__)
 
 SYNC_PERIOD_S = 1.0
+# The run's mark is renewed this seldom, which tells other PCs that it is still going.
+SYNCS_PER_MARK = 60
 # One error stops a plan. More in quick succession would only cut its clean-up short.
 ERROR_PERIOD_S = 10.0
 
@@ -111,7 +114,12 @@ class _OpenRun:
 
     def _watch_disk(self) -> None:
         """Guard against a power cut and a full disk, without making the plan wait for either."""
-        while not self._closing.wait(SYNC_PERIOD_S):
+        for tick in itertools.count(1):
+            if self._closing.wait(SYNC_PERIOD_S):
+                return
+            if tick % SYNCS_PER_MARK == 0:
+                with suppress(OSError):  # On Windows, a program that synchronises may hold it.
+                    self._folder.unfinished.add(self.uid)
             try:
                 self._sync()
                 check_space(self._folder.path)

@@ -4,12 +4,15 @@ import dataclasses
 import enum
 import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import bluesky.plan_stubs as bps
 import bluesky.plans as bp
@@ -266,3 +269,15 @@ def test_analyses_lie_beside_a_run_and_do_not_change_it(archive):
     assert journal_of(archive).read_bytes() == before
     with pytest.raises(ValueError, match="dataclass or a mapping"):
         archive.store_analysis(run.uid, "bare", 3.0)
+
+
+def test_a_run_that_another_pc_is_writing_is_left_alone_until_it_falls_silent(archive, tmp_path):
+    with mock.patch("platform.node", return_value="other-pc"):
+        run = Run(archive.write).event(x=1.0)
+    synchronised = shutil.copytree(archive.folder, tmp_path / "copy")  # No lock comes with it.
+    with Archive(synchronised) as here:
+        assert [name for name, _ in here.documents(run.uid)][-1] == "event"
+    (marker,) = synchronised.glob("unfinished/*.run")
+    os.utime(marker, (time.time() - 7200,) * 2)
+    with Archive(synchronised) as here:
+        assert list(here.documents(run.uid))[-1][1]["interrupted"]

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import spinsky
 from spinsky.archive import Archive
 from spinsky.archive.exporting import export_run
 from spinsky.archive.store.journal import JournalFile, read_records
@@ -169,3 +171,16 @@ def test_an_export_loads_little_and_fails_plainly_when_there_is_no_room(archive,
     assert (ended.returncode, ended.stdout) == (1, b"[]\n")
     assert ended.stderr.decode().strip().endswith(f"{name} cannot be written: File too large")
     assert list(tmp_path.glob("run*")) == []
+
+
+def test_a_plans_rows_come_back_exactly_and_cost_little_more_than_their_values(tmp_path):
+    live = []
+    with spinsky.open_lab(archive=tmp_path, plots=False, seed=1) as lab:
+        plan = spinsky.plans.raster_odmr(lab.nv, 600, 10)
+        (uid,) = lab.RE(plan, lambda *each: live.append(deepcopy(each))).run_start_uids
+        pages = [each for each in lab.archive.documents(uid) if each[0] == "event_page"]
+    assert_same(pages, [each for each in live if each[0] == "event_page"])
+    records = read_records(tmp_path / "journals" / f"{uid}.journal")
+    stored = sum(each.end - each.offset for each in records if each.name == "event_page")
+    fields = len(pages[0][1]["data"])
+    assert stored / 6000 < 8 * fields + 32
