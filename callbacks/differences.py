@@ -30,11 +30,12 @@ class Conditions:
         }
 
 
-def differences(runs: Sequence[Conditions]) -> dict[str, list[Any]]:
+def differences(followed: Sequence[RunFollower]) -> dict[str, list[Any]]:
     """The first few conditions that differ, with each run's value.
 
     A setting of the rig counts only if it tells runs apart that nothing before it did.
     """
+    runs = [Conditions(run) for run in followed]
     found = {
         name: values
         for name, values in _columns([run.chosen for run in runs]).items()
@@ -53,7 +54,7 @@ def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for row in rows for name in row}
 
 
-def labels(runs: Sequence[Conditions]) -> list[str]:
+def labels(runs: Sequence[RunFollower]) -> list[str]:
     """For each run, its number and what differs; or its title, if nothing does."""
     found = differences(runs)
     texts = []

@@ -1,8 +1,12 @@
 """Turns a run's documents into rows, for the callbacks built on it."""
 
+import dataclasses
+from collections import defaultdict
 from itertools import chain
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
 
 from ..files.start_document import measurement_of
 from .guard import Callback, Document, guarded
@@ -10,6 +14,39 @@ from .guard import Callback, Document, guarded
 Row = dict[str, Any]
 #: Several rows, as a list or an array for each field.
 Columns = dict[str, Any]
+Result = TypeVar("Result")
+
+
+class Rows:
+    """The rows of a stream so far. A field that none has is an empty column."""
+
+    def __init__(self) -> None:
+        self._pages: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return sum(map(len, next(iter(self._pages.values()), ())))
+
+    def __contains__(self, field: str) -> bool:
+        return field in self._pages
+
+    def __getitem__(self, field: str) -> np.ndarray:
+        if len(pages := self._pages.get(field, [np.empty(0)])) > 1:
+            pages[:] = [np.concatenate(pages)]
+        # Replayed documents hold None where NaN was recorded.
+        return pages[0].astype(float) if pages[0].dtype == object else pages[0]
+
+    def add(self, rows: Columns) -> None:
+        """Add some at the end."""
+        for field, column in rows.items():
+            self._pages[field].append(np.asarray(column))
+
+    def columns(self, where: np.ndarray | slice = np.s_[:]) -> Columns:
+        """Every field, of all the rows or of some."""
+        return {field: self[field][where] for field in self._pages}
+
+    def keep(self, where: np.ndarray) -> None:
+        """Forget all the other rows."""
+        self._pages.update({field: [column] for field, column in self.columns(where).items()})
 
 
 class RunFollower:
@@ -20,6 +57,11 @@ class RunFollower:
     `descriptors` go by stream, and `resources`, such as camera frames, by field.
     `changed` becomes true with each piece of news, once the run has any data.
     """
+
+    #: The streams whose rows are gathered in `kept`, as in `self.kept["primary"]["signal"]`.
+    keeps: ClassVar[tuple[str, ...]] = ()
+    #: The streams that change what is shown, if not all do.
+    news: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
         self._forget({})
@@ -48,10 +90,6 @@ class RunFollower:
     def begin(self) -> None:
         """Reset for a new run. It is also called once with an empty `start`, on construction."""
 
-    def is_news(self, stream: str) -> bool:
-        """Whether an event of this stream changes what is shown."""
-        return not stream.startswith("baseline")
-
     def add(self, stream: str, row: Row) -> None:
         """Take in one row's data, with its `time`."""
 
@@ -72,6 +110,12 @@ class RunFollower:
         """How a stream's fields are described."""
         return self.descriptors.get(stream, {}).get("data_keys", {})
 
+    def rebuilt(self, kind: type[Result], prefix: str = "") -> Result:
+        """The dataclass whose fields were recorded in `result`, each after `prefix`."""
+        names = (field.name for field in dataclasses.fields(kind))  # pyright: ignore[reportArgumentType]
+        values = {k: self.result[prefix + k] for k in names if prefix + k in self.result}
+        return kind(**{k: np.array(v) if isinstance(v, list) else v for k, v in values.items()})
+
     def _forget(self, start: Document) -> None:
         self.start = start
         ours = measurement_of(start)
@@ -85,6 +129,7 @@ class RunFollower:
         self.changed = self._has_data = False
         self.descriptors: dict[str, Document] = {}
         self.resources: dict[str, Document] = {}
+        self.kept: dict[str, Rows] = defaultdict(Rows)
         self._stream_of: dict[str, str] = {}
         self.begin()
 
@@ -93,7 +138,9 @@ class RunFollower:
             self.result = {key: column[-1] for key, column in rows.items()}
         elif stream.startswith("baseline"):  # Ours is numbered if the user has one too.
             self.baseline = {key: column[0] for key, column in rows.items()} | self.baseline
-        if self.is_news(stream):
+        if stream in self.keeps:
+            self.kept[stream].add(rows)
+        if stream in self.news or not (self.news or stream.startswith("baseline")):
             self.changed = self._has_data = True
         self.add_rows(stream, rows)
 

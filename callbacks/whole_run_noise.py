@@ -1,36 +1,50 @@
 """The noise spectrum and Allan deviation of a record of any length, in constant memory."""
 
+from typing import Protocol
+
 import numpy as np
 
 from ..models import stability
 
 Curve = tuple[np.ndarray, np.ndarray]
+Pool = tuple[np.ndarray, np.ndarray, np.ndarray]  # An abscissa, sums of squares and their weights.
 
 
-class PooledCurve:
-    """The root mean square of the curves of a record's blocks, on the first one's abscissa."""
+class Block(Protocol):
+    """A stretch of a record. The values of its curves are `(x, ...)`."""
+
+    def noise_spectrum(self) -> Curve: ...
+    def allan_deviation(self) -> Curve: ...
+
+
+class WholeRunNoise:
+    """The root mean squares of the curves of a record's blocks, on the first one's abscissas."""
 
     def __init__(self) -> None:
-        self._x = self._squares = self._weights = np.empty(0)
+        self._pools: list[Pool | None] = [None, None]
 
-    def add(self, curve: Curve, weight: float) -> None:
-        """Take in a finished block's curve, whose values are `(x, ...)`."""
-        self._x, self._squares, self._weights = self._summed(curve, weight)
+    def add(self, block: Block, weight: float) -> None:
+        """Take in a finished block."""
+        self._pools = [*self._with(block, weight)]
 
-    def including(self, curve: Curve, weight: float) -> Curve:
-        """The whole record's curve, given that of the block which is still growing."""
-        x, squares, weights = self._summed(curve, weight)
-        return x, np.sqrt(squares / weights)
+    def including(self, block: Block, weight: float) -> list[Curve]:
+        """The whole record's spectrum and Allan deviation, given the block that still grows."""
+        return [(x, np.sqrt(sums / weights)) for x, sums, weights in self._with(block, weight)]
 
-    def _summed(self, curve: Curve, weight: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        x, y = curve
-        if not len(self._x):
-            return x, weight * y**2, np.full(y.shape, float(weight))
-        if not len(x) or y.shape[1:] != self._squares.shape[1:]:
-            return self._x, self._squares, self._weights
-        squares = np.apply_along_axis(lambda v: np.interp(self._x, x, v**2, np.nan, np.nan), 0, y)
-        weights = weight * np.isfinite(squares)
-        return self._x, self._squares + weights * np.nan_to_num(squares), self._weights + weights
+    def _with(self, block: Block, weight: float) -> list[Pool]:
+        curves = zip(self._pools, (block.noise_spectrum(), block.allan_deviation()), strict=True)
+        return [_pooled(pool, *curve, weight) for pool, curve in curves]
+
+
+def _pooled(pool: Pool | None, x: np.ndarray, y: np.ndarray, weight: float) -> Pool:
+    if pool is None or not len(pool[0]):
+        return x, weight * y**2, np.full(y.shape, float(weight))
+    places, sums, weights = pool
+    if not len(x) or y.shape[1:] != sums.shape[1:]:
+        return pool
+    squares = np.apply_along_axis(lambda v: np.interp(places, x, v**2, np.nan, np.nan), 0, y)
+    added = weight * np.isfinite(squares)
+    return places, sums + added * np.nan_to_num(squares), weights + added
 
 
 def extended_allan(curve: Curve, time_s: np.ndarray, means: np.ndarray) -> Curve:

@@ -10,9 +10,8 @@ from ...models.nv import FieldEstimate
 from ...models.nv.spectra import sum_of_lines
 from ...models.nv.sweeps import average_points
 from ..follower import Columns, Row
-from ..results import rebuilt
 from . import style
-from .base import Curve, Layout, View
+from .base import Curve, View
 from .field import FREQUENCY, draw_field, signal_label
 
 _MOST_DOTS = 5000
@@ -23,32 +22,26 @@ class AdaptivePlot(View):
 
     kind = "adaptive ODMR"
     grid: ClassVar = {"width_ratios": (2.4, 1), "wspace": 0.22, "hspace": 0.15}
+    panels: ClassVar = [["spectrum", "field"], ["choices", "uncertainty"]]
+    stacked = ("spectrum", "choices")
+    keeps = ("primary",)
 
     def begin(self) -> None:
-        self._points: list[np.ndarray] = [np.empty((2, 0))]
         self._errors: list[tuple[float, float]] = []
         self._latest: Row = {}
         self._lines: Any = None
 
     def add_rows(self, stream: str, rows: Columns) -> None:
-        if stream == "primary":
-            self._points.append(np.array([rows["freq_mhz"], rows["signal"]], float))
-        elif stream == "estimates":
+        if stream == "estimates":
             self._errors += zip(rows["lab_time_s"], rows["error_ut"], strict=True)
             self._latest = {key: column[-1] for key, column in rows.items()}
-
-    def layout(self) -> Layout:
-        return [["spectrum", "field"], ["choices", "uncertainty"]]
-
-    def arrange(self, axes: dict[str, Axes]) -> None:
-        style.stack(axes["spectrum"], on=axes["choices"])
 
     def fit(self) -> None:
         if self.result.get("lines_ok") and not self._lines:
             self._lines = models.fit_spectrum(*self._measured())
 
     def headline(self) -> str:
-        return f"{self._measured().shape[1]} points"
+        return f"{len(self.kept['primary'])} points"
 
     def curve(self) -> Curve:
         time_s, error_ut = np.reshape(self._errors, (-1, 2)).T
@@ -56,24 +49,18 @@ class AdaptivePlot(View):
 
     def draw_spectrum(self, ax: Axes) -> None:
         style.points(ax, *average_points(*self._measured()), "mean at each frequency")
-        freq_mhz = np.linspace(*self._window_mhz, 2000)
+        freq_mhz, latest = np.linspace(*self._window_mhz, 2000), self._latest
+        look: Any = {"color": style.FIT, "zorder": 1}
         if self.result.get("ok"):
-            fitted = rebuilt(FieldEstimate, self.result).spectrum(freq_mhz)
-            ax.plot(freq_mhz, fitted, color=style.FIT, label="fit", zorder=1)
-        elif self._latest.get("ok") and not self.result:
-            latest = self._latest
-            lines = (
-                latest["centres_mhz"],
-                latest["contrasts"],
-                latest.get("hwhms_mhz", latest["hwhm_mhz"]),
-            )
+            ax.plot(freq_mhz, self.rebuilt(FieldEstimate).spectrum(freq_mhz), label="fit", **look)
+        elif latest.get("ok") and not self.result:
+            widths_mhz = latest.get("hwhms_mhz", latest["hwhm_mhz"])
             shape = latest["lorentz_share"], latest["hyperfine"], latest.get("derivative", False)
-            fitted = latest["baseline"] + sum_of_lines(freq_mhz, *lines, *shape)
-            ax.plot(freq_mhz, fitted, color=style.FIT, label="fit", zorder=1)
+            lines = latest["centres_mhz"], latest["contrasts"], widths_mhz, *shape
+            fitted = latest["baseline"] + sum_of_lines(freq_mhz, *lines)
+            ax.plot(freq_mhz, fitted, label="fit", **look)
         elif self._lines:
-            ax.plot(
-                freq_mhz, self._lines.curve(freq_mhz), color=style.FIT, label="free lines", zorder=1
-            )
+            ax.plot(freq_mhz, self._lines.curve(freq_mhz), label="free lines", **look)
         style.span_x(ax, self._window_mhz)
         ax.set(xlabel=FREQUENCY, ylabel=signal_label(self))
         style.legend(ax)
@@ -110,6 +97,5 @@ class AdaptivePlot(View):
     def _window_mhz(self) -> tuple[float, float]:
         return self.settings["freq_mhz"][0], self.settings["freq_mhz"][-1]
 
-    def _measured(self) -> np.ndarray:
-        self._points = [np.hstack(self._points)]
-        return self._points[0]
+    def _measured(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.kept["primary"]["freq_mhz"], self.kept["primary"]["signal"]

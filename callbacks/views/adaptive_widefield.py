@@ -1,11 +1,11 @@
 """The view of adaptive wide-field ODMR."""
 
+from typing import ClassVar
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..follower import Row
 from . import style
-from .base import Layout
 from .field import FREQUENCY
 from .widefield import WidefieldPlot
 
@@ -15,21 +15,8 @@ class AdaptiveWidefieldPlot(WidefieldPlot):
 
     kind = "adaptive wide-field ODMR"
     size_in = (12.0, 8.4)
-
-    def begin(self) -> None:
-        super().begin()
-        self._rounds: list[Row] = []
-        self._round_of_frame: list[int] = []
-
-    def add(self, stream: str, row: Row) -> None:
-        super().add(stream, row)
-        if stream == "primary":
-            self._round_of_frame.append(row["round"])
-        elif stream == "rounds":
-            self._rounds.append(row)
-
-    def layout(self) -> Layout:
-        return [*super().layout(), ["progress", "chosen", "chosen", "chosen"]]
+    panels: ClassVar = [*WidefieldPlot.panels, ["progress", "chosen", "chosen", "chosen"]]
+    keeps = ("primary", "rounds")
 
     def arrange(self, axes: dict[str, Axes]) -> None:
         super().arrange(axes)
@@ -39,16 +26,20 @@ class AdaptiveWidefieldPlot(WidefieldPlot):
         axes["chosen"].sharex(axes["spectrum"])
 
     def sweeps_done(self) -> int:
-        return sum(np.isfinite(each["error_ut"]) for each in self._rounds)
+        return int(np.isfinite(self.kept["rounds"]["error_ut"]).sum())
 
     def headline(self) -> str:
-        purpose = self._rounds[-1]["purpose"] if self._rounds else "survey"
+        purpose = ["survey", *self.kept["rounds"]["purpose"]][-1]
         frames = f"frame {len(self._played)} ({purpose})" + "; coarse preview" * bool(self.maps)
         return self.result.get("summary") or frames
 
     def draw_chosen(self, ax: Axes) -> None:
-        purposes = {each["round"]: each["purpose"] for each in self._rounds}
-        of_frame = np.array([purposes.get(each, "survey") for each in self._round_of_frame])
+        purposes = dict(
+            zip(self.kept["rounds"]["round"], self.kept["rounds"]["purpose"], strict=True)
+        )
+        of_frame = np.array(
+            [purposes.get(each, "survey") for each in self.kept["primary"]["round"]]
+        )
         freq_mhz, which = np.unique(self._played, return_inverse=True)
         below = np.zeros(len(freq_mhz))
         for purpose, colour in zip(("survey", "refine", "rescue"), style.SERIES, strict=False):
@@ -61,7 +52,7 @@ class AdaptiveWidefieldPlot(WidefieldPlot):
         style.legend(ax)
 
     def draw_progress(self, ax: Axes) -> None:
-        points = [(each["lab_time_s"], each["error_ut"]) for each in self._rounds]
+        points = [*np.c_[self.kept["rounds"]["lab_time_s"], self.kept["rounds"]["error_ut"]]]
         if self.result:
             points.append((self.result["lab_time_s"], self.result["median_error_ut"]))
         ax.plot(*np.reshape(points, (-1, 2)).T, "o-", color=style.DATA)

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import matplotlib
@@ -43,6 +44,9 @@ class Curve:
 class View(RunFollower):
     """A callback that draws a run as panels, each by its own method `draw_<panel>(ax)`.
 
+    `map1`, `map2` and the like may share `draw_map(ax, number)`, and panels that are named after
+    a run's fields `draw_other(ax, panel)`.
+
     Parameters
     ----------
     ax
@@ -57,12 +61,18 @@ class View(RunFollower):
     kind: ClassVar[str] = "plot"
     size_in: ClassVar[tuple[float, float]] = (10.0, 6.4)
     grid: ClassVar[dict[str, Any]] = {}
+    #: The `layout`, if it is the same for every run.
+    panels: ClassVar[Layout] = []
+    #: The panel that a lone `ax` gets; by default the first.
+    main_panel: ClassVar[str] = ""
+    #: Panels that share the x axis of the last among them.
+    stacked: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, ax: Axes | None = None, *, figure: Figure | None = None, **axes: Axes
     ) -> None:
         super().__init__()
-        self._given = ({self.main_panel: ax} if ax is not None else {}) | axes
+        self._given = axes if ax is None else {self.main_panel or self.layout()[0][0]: ax} | axes
         for name, each in self._given.items():
             self.painter(name)
             if not isinstance(each, Axes):
@@ -88,11 +98,6 @@ class View(RunFollower):
         self._receive(name, doc)
 
     @property
-    def main_panel(self) -> str:
-        """The panel that a lone `ax` gets."""
-        return self.layout()[0][0]
-
-    @property
     def simulated(self) -> bool:
         """Whether to mark the figure as simulated."""
         return bool(self.start.get("simulated"))
@@ -105,7 +110,7 @@ class View(RunFollower):
 
     def layout(self) -> Layout:
         """The panels' names, row by row, as for Matplotlib's `subplot_mosaic`."""
-        raise NotImplementedError
+        return self.panels
 
     def arrange(self, axes: dict[str, Axes]) -> None:
         """Adjust newly laid-out axes, for instance to share an axis.
@@ -115,6 +120,8 @@ class View(RunFollower):
         axes
             The axes, by panel.
         """
+        if stacked := [axes[name] for name in self.stacked if name in axes]:
+            style.stack(*stacked[:-1], on=stacked[-1])
 
     def painter(self, panel: str) -> Callable[[Axes], None]:
         """The function that draws a panel.
@@ -129,10 +136,15 @@ class View(RunFollower):
         callable
             It takes the panel's axes.
         """
-        if not hasattr(self, f"draw_{panel}"):
-            known = [name.removeprefix("draw_") for name in dir(self) if name.startswith("draw_")]
-            raise ValueError(f"{type(self).__name__} has no panel {panel!r}, only {known}")
-        return getattr(self, f"draw_{panel}")
+        known = {name[5:]: getattr(self, name) for name in dir(self) if name.startswith("draw_")}
+        stem, other = panel.rstrip("0123456789"), known.pop("other", None)
+        if panel in known:
+            return known[panel]
+        if other:
+            return partial(other, panel=panel)
+        if stem in known:
+            return partial(known[stem], number=int(panel.removeprefix(stem)))
+        raise ValueError(f"{type(self).__name__} has no panel {panel!r}, only {[*known]}")
 
     def fit(self) -> None:
         """Do the slower analysis. While the run goes on, this is called less often than drawing."""
@@ -201,6 +213,25 @@ class View(RunFollower):
             self._colour_bars[ax] = bar
         self._colour_bars[ax].update_normal(image)
         self._colour_bars[ax].set_label(label)
+
+    def show_grid(self, ax: Axes, x: Any, y: Any, values: Any, label: str, **look: Any) -> None:
+        """Draw rows that lie on a grid as an image with a colour bar. Of repeats, the last shows.
+
+        Parameters
+        ----------
+        ax
+            The axes.
+        x, y, values
+            A column each.
+        label
+            The colour bar's label.
+        look
+            For `pcolormesh`.
+        """
+        (xs, columns), (ys, rows) = (np.unique(each, return_inverse=True) for each in (x, y))
+        image = np.full((len(ys), len(xs)), np.nan)
+        image[rows, columns] = values
+        self.colour_bar(ax, ax.pcolormesh(xs, ys, image, **look), label)
 
     def _follow_and_draw(self, name: str, doc: Document) -> None:
         self.follow(name, doc)

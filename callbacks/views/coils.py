@@ -1,12 +1,13 @@
 """The view of a calibration of the coils."""
 
+from typing import ClassVar
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from ...models.formatting import with_error
-from ..follower import Columns
 from . import style
-from .base import Layout, View
+from .base import View
 from .field import FREQUENCY
 
 
@@ -14,30 +15,22 @@ class CoilPlot(View):
     """Panels: the `spectra` at the latest settings, the coils' `matrix`, and its `residuals`."""
 
     kind = "coil calibration"
+    panels: ClassVar = [["spectra", "spectra"], ["matrix", "residuals"]]
+    keeps = ("primary",)
     _SPECTRA_SHOWN = 4
 
-    def begin(self) -> None:
-        self._visits: dict[int, list[np.ndarray]] = {}
-
-    def add_rows(self, stream: str, rows: Columns) -> None:
-        if stream == "primary":
-            points = np.array([rows["visit"], rows["freq_mhz"], rows["signal"]])
-            for visit in np.unique(points[0]):
-                self._visits.setdefault(int(visit), []).append(points[1:, points[0] == visit])
-            self._visits = dict(list(self._visits.items())[-self._SPECTRA_SHOWN :])
-
-    def layout(self) -> Layout:
-        return [["spectra", "spectra"], ["matrix", "residuals"]]
-
     def headline(self) -> str:
-        done = f"setting {max(self._visits, default=-1) + 1} of {self.settings.get('visits')}"
-        return super().headline() or done
+        visit = self.kept["primary"]["visit"].max(initial=-1)
+        return super().headline() or f"setting {visit + 1:g} of {self.settings.get('visits')}"
 
     def draw_spectra(self, ax: Axes) -> None:
         from ...models.nv.sweeps import average_points
 
-        for colour, (visit, blocks) in zip(style.SERIES, self._visits.items(), strict=False):
-            ax.plot(*average_points(*np.hstack(blocks)), color=colour, label=f"setting {visit + 1}")
+        rows = self.kept["primary"]
+        latest = np.unique(rows["visit"])[-self._SPECTRA_SHOWN :]
+        for colour, visit in zip(style.SERIES, latest, strict=False):
+            points = (rows[key][rows["visit"] == visit] for key in ("freq_mhz", "signal"))
+            ax.plot(*average_points(*points), color=colour, label=f"setting {visit + 1:g}")
         ax.set(xlabel=FREQUENCY, ylabel=style.label("Signal", self.units("signal")))
         style.legend(ax)
 

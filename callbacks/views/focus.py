@@ -5,9 +5,7 @@ from typing import ClassVar
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...models.pulsed.spots import as_image
 from . import style
-from .base import Layout
 from .field import signal_label
 from .pulsed import RowsView
 
@@ -18,16 +16,14 @@ class FocusPlot(RowsView):
     kind = "focus"
     size_in = (9.6, 4.8)
     grid: ClassVar = {"wspace": 0.6, "left": 0.08, "bottom": 0.12, "top": 0.82}
-
-    def layout(self) -> Layout:
-        return [["plane", "depth"]]
+    panels: ClassVar = [["plane", "depth"]]
 
     def draw_plane(self, ax: Axes) -> None:
         ax.set(xlabel="x (µm)", ylabel="y (µm)", aspect="equal")
         across = self.column("along_z") == 0
-        image, x, y = as_image(*(self.column(each)[across] for each in ("x_um", "y_um", "signal")))
-        if min(x.size, y.size) > 1:
-            self.colour_bar(ax, ax.pcolormesh(x, y, image, cmap="magma"), signal_label(self))
+        x, y, signal = (self.column(each)[across] for each in ("x_um", "y_um", "signal"))
+        if len(set(y)) > 1:
+            self.show_grid(ax, x, y, signal, signal_label(self), cmap="magma")
             ax.plot(*self._found_um[:2], "+", color="cyan", markersize=12)
 
     def draw_depth(self, ax: Axes) -> None:

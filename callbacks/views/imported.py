@@ -1,7 +1,5 @@
 """The view of an OPM's sweep or noise record that came from another tool's file."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -25,10 +23,7 @@ class ImportedRecordPlot(View):
 
     kind = "imported record"
     grid: ClassVar = {"wspace": 0.7, "hspace": 0.5, "left": 0.1}
-
-    @property
-    def main_panel(self) -> str:
-        return "main"
+    main_panel = "main"
 
     def begin(self) -> None:
         self._columns: dict[str, list[str]] = {"primary": [], "sweep": []}
@@ -53,11 +48,6 @@ class ImportedRecordPlot(View):
             return [[name] for name in channels]
         lower = [name for name in answers for _ in range(len(channels))]
         return [[name for name in channels for _ in range(len(answers))], lower, lower]
-
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        if (number := panel.removeprefix("channel")) != panel and number.isdecimal():
-            return partial(self._draw_channel, int(number) - 1)
-        return super().painter(panel)
 
     def curve(self) -> Curve | None:
         if spectra := self._spectra():
@@ -154,8 +144,8 @@ class ImportedRecordPlot(View):
         ax.set(xlabel=self._ramp_label(), ylabel=self._signal_label(name))
         return True
 
-    def _draw_channel(self, index: int, ax: Axes) -> None:
-        if not 0 <= index < len(names := self._columns["primary"]):
+    def draw_channel(self, ax: Axes, number: int) -> None:
+        if not 0 <= (index := number - 1) < len(names := self._columns["primary"]):
             return
         style.series(ax, self._histories["primary"], len(names), index)
         key = self.data_keys("primary")[names[index]]

@@ -11,10 +11,9 @@ from ...models.nv import FieldEstimate
 from ...models.nv.knowledge import prior_knowledge
 from ...models.results import fields_of
 from ..follower import Columns
-from ..results import rebuilt
 from ..sweeps import Sweeps
 from . import style
-from .base import Curve, Layout, View
+from .base import Curve, View
 from .broken_axis import finely, skip_gaps, windows_of
 from .field import FREQUENCY, draw_field, signal_label
 
@@ -28,12 +27,10 @@ class OdmrPlot(View):
     """
 
     kind = "ODMR"
-    grid: ClassVar = {
-        "height_ratios": (3, 1, 2),
-        "width_ratios": (3, 1),
-        "hspace": 0.12,
-        "wspace": 0.08,
-    }
+    grid: ClassVar = {"height_ratios": (3, 1, 2), "width_ratios": (3, 1)}
+    grid |= {"hspace": 0.12, "wspace": 0.08}
+    panels: ClassVar = [["spectrum", "field"], ["residuals", "field"], ["waterfall", "."]]
+    stacked = ("spectrum", "residuals", "waterfall")
 
     def begin(self) -> None:
         self.sweeps = Sweeps(self.settings.get("freq_mhz", []))
@@ -43,43 +40,30 @@ class OdmrPlot(View):
 
     def add_rows(self, stream: str, rows: Columns) -> None:
         if stream == "primary":
-            freq_mhz, signal, sweeps = (
-                np.asarray(rows[k]) for k in ("freq_mhz", "signal", "sweep")
+            freq_mhz, signal, sweeps = np.array(
+                [rows[k] for k in ("freq_mhz", "signal", "sweep")], float
             )
             for sweep in np.unique(sweeps):
                 self.sweeps.add(freq_mhz[sweeps == sweep], signal[sweeps == sweep], int(sweep))
-
-    def layout(self) -> Layout:
-        return [["spectrum", "field"], ["residuals", "field"], ["waterfall", "."]]
-
-    def arrange(self, axes: dict[str, Axes]) -> None:
-        style.stack(axes["spectrum"], axes["residuals"], on=axes["waterfall"])
 
     def fit(self) -> None:
         freq_mhz, signal = self.sweeps.average()
         swept_once = self.sweeps.count > 1 or len(freq_mhz) == len(self.sweeps.axis_mhz)
         if self.result:
-            self.estimate = rebuilt(FieldEstimate, self.result)
+            self.estimate = self.rebuilt(FieldEstimate)
         elif swept_once and len(freq_mhz) >= _FEWEST_POINTS:
-            self.estimate = models.estimate_field(
-                freq_mhz, signal, **prior_knowledge(self.settings)
-            )
-        self._fitted, self._lines_found = None, ""
-        estimate = self.estimate if len(freq_mhz) else None
-        # A field may come from lock-in derivatives or a curved baseline, as free lines follow them.
-        if (
-            estimate
-            and estimate.ok
-            and (not self.stop or np.std(signal - estimate.spectrum(freq_mhz)) < 2 * estimate.noise)
-        ):
-            self._fitted = "fit", estimate.spectrum
-        elif self.stop and len(freq_mhz) and self.result.get("lines_ok", True):
-            # A window around one or two lines fixes no field, but its lines are still of use.
+            known = prior_knowledge(self.settings)
+            self.estimate = models.estimate_field(freq_mhz, signal, **known)
+        self._fitted, self._lines_found, is_explained = None, "", False
+        if len(freq_mhz) and (found := self.estimate) and found.ok:
+            self._fitted = "fit", found.spectrum
+            # It may come from lock-in derivatives or a curved baseline, which free lines follow.
+            is_explained = np.std(signal - found.spectrum(freq_mhz)) < 2 * found.noise
+        # A window around one or two lines fixes no field, but its lines are still of use.
+        if self.stop and len(freq_mhz) and not is_explained and self.result.get("lines_ok", True):
             lines = models.fit_spectrum(freq_mhz, signal)
             if lines.ok:
                 self._fitted, self._lines_found = ("free lines", lines.curve), lines.summary()
-        if estimate and estimate.ok and not self._fitted:
-            self._fitted = "fit", estimate.spectrum
 
     def headline(self) -> str:
         planned = self.settings.get("num_sweeps", self.sweeps.count)
@@ -111,9 +95,8 @@ class OdmrPlot(View):
 
     def draw_waterfall(self, ax: Axes) -> None:
         if self.sweeps.count:
-            image, extent = self.sweeps.waterfall(
-                720 * min(len(windows_of(self.sweeps.axis_mhz)) ** 2, 6)
-            )
+            windows = len(windows_of(self.sweeps.axis_mhz))
+            image, extent = self.sweeps.waterfall(720 * min(windows**2, 6))
             drawn = ax.imshow(image, extent=extent, origin="lower", aspect="auto", cmap="Blues_r")
             self.colour_bar(ax, drawn, signal_label(self))
         skip_gaps(ax, self.sweeps.axis_mhz)

@@ -1,6 +1,5 @@
 """The view of the zero-field magnetometer's plans."""
 
-from collections import deque
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +9,6 @@ from ...models import opm
 from ...models.formatting import with_error, with_errors
 from ...models.opm import analysis
 from ..follower import Columns
-from ..results import rebuilt
 from . import style
 from .base import Curve, Layout, View
 
@@ -34,14 +32,10 @@ class OpmPlot(View):
     """
 
     kind = "OPM"
-    grid: ClassVar = {"wspace": 0.42, "hspace": 0.42, "right": 0.9}
-
-    @property
-    def main_panel(self) -> str:
-        return "main"
+    grid: ClassVar = {"wspace": 0.55, "hspace": 0.42, "right": 0.9}
+    main_panel = "main"
 
     def begin(self) -> None:
-        self._pages: dict[str, deque[Columns]] = {}
         self._null, self._resonance = opm.HanleMap(), opm.HanleLine()
         self._slope, self._floor = opm.Slope(), opm.NoiseFloor()
 
@@ -49,21 +43,20 @@ class OpmPlot(View):
         stream = self.primary if stream == "primary" else stream
         if stream not in (*analysis.SWEEP_STREAMS, "tones", "response", "noise"):
             return
-        pages = self._pages.setdefault(stream, deque())
-        if pages and "sweep" in rows and pages[-1]["sweep"][-1] != rows["sweep"][0]:
-            pages.clear()
-        pages.append(rows)
-        while stream == "noise" and rows["lab_time_s"][-1] > pages[0]["lab_time_s"][-1] + _LIVE_S:
-            pages.popleft()
+        (kept := self.kept[stream]).add(rows)
+        if stream == "noise":
+            kept.keep(kept["lab_time_s"] >= rows["lab_time_s"][-1] - _LIVE_S)
+        elif "sweep" in rows:
+            kept.keep(kept["sweep"] == rows["sweep"][-1])
 
     def layout(self) -> Layout:
         names = _PANELS_BY_PLAN.get(self.measurement, _PANELS)
-        if "hanle_3d" in self._pages and "hanle_2d" not in self._pages:  # Re-nulling needs no map.
+        if self.kept["hanle_3d"] and not self.kept["hanle_2d"]:  # Re-nulling needs no map.
             names = [name for name in names if name != "map"]
         return [names] if len(names) <= 2 else [names[:2], [names[2], names[-1]]]
 
     def fit(self) -> None:
-        streams = {stream: self._columns(stream) for stream in self._pages}
+        streams = {stream: rows.columns() for stream, rows in self.kept.items() if rows}
         if "hanle_2d" in streams:
             self._null = analysis.map_of(streams["hanle_2d"])
         if "hanle_1d" in streams:
@@ -71,7 +64,7 @@ class OpmPlot(View):
         sloped = analysis.with_slope(streams, opm.FieldNull(ok=True))
         self._slope = sloped.line
         if "noise_freq_hz" in self.result:
-            self._floor = rebuilt(opm.NoiseFloor, self.result, "noise_")
+            self._floor = self.rebuilt(opm.NoiseFloor, "noise_")
         elif "noise" in streams:
             self._floor = analysis.with_noise(streams, sloped, self.settings["band_hz"]).noise
 
@@ -80,10 +73,10 @@ class OpmPlot(View):
         return super().headline().split("; ")[0] if self.result.get("ok") else super().headline()
 
     def curve(self) -> Curve:
-        if "noise" in self._pages:
+        if self.kept["noise"]:
             self.fit()
             return Curve(*self._noise_spectrum(), "Frequency (Hz)", _NOISE_LABEL, "xy")
-        if "demodulated" in self._pages:
+        if self.kept["demodulated"]:
             self.fit()
             field_nt, volts = self._in_phase()
             return Curve(field_nt, 1e3 * volts, "By (nT)", "Demodulated (mV)")
@@ -95,16 +88,11 @@ class OpmPlot(View):
         self.painter(self.layout()[-1][-1])(ax)
 
     def draw_map(self, ax: Axes) -> None:
-        ax.set(xlabel="Bx (nT)", ylabel="Bz (nT)", title="Hanle map")
+        ax.set(xlabel="Bx (nT)", ylabel="Bz (nT)")
         bx_nt, bz_nt, volts = self._sweep("hanle_2d", "bx_nt", "bz_nt", "photodiode_volts")
         if not len(volts):
             return
-        (xs, columns), (zs, rows) = (
-            np.unique(b.round(3), return_inverse=True) for b in (bx_nt, bz_nt)
-        )
-        image = np.full((len(zs), len(xs)), np.nan)
-        image[rows, columns] = volts
-        self.colour_bar(ax, ax.pcolormesh(xs, zs, image, shading="nearest"), "Photodiode (V)")
+        self.show_grid(ax, bx_nt.round(3), bz_nt.round(3), volts, "Photodiode (V)")
         null = self._best_null()
         if null.ok:
             errors_nt = null.bx0_error_nt, null.bz0_error_nt
@@ -153,7 +141,7 @@ class OpmPlot(View):
         """The plan's own null if it has one, which comes from finer sweeps than the map."""
         for prefix in ("", "null_"):
             if f"{prefix}bx0_nt" in self.result:
-                return rebuilt(opm.HanleMap, self.result, prefix)
+                return self.rebuilt(opm.HanleMap, prefix)
         return self._null
 
     def _noise_spectrum(self) -> tuple[np.ndarray, np.ndarray]:
@@ -162,18 +150,13 @@ class OpmPlot(View):
         shown = freq_hz <= max(0.7 * freq_hz.max(initial=0), self._floor.band_hz[1])
         return freq_hz[shown], self._floor.spectrum_ft_per_rthz[shown]
 
-    def _columns(self, stream: str) -> Columns:
-        pages = self._pages[stream]
-        return {key: np.concatenate([page[key] for page in pages]) for key in pages[0]}
-
     def _sweep(self, stream: str, *keys: str) -> np.ndarray:
         """Fields of the latest sweep, a row each."""
-        columns = self._columns(stream) if stream in self._pages else {}
-        return np.array([columns.get(key, ()) for key in keys], float)
+        return np.array([self.kept[stream][key] for key in keys], float)
 
     def _line_sweep(self) -> tuple[str, np.ndarray, np.ndarray]:
         """The swept axis, its fields and the signal. Re-nulling leaves only a short line in y."""
-        stream = "hanle_1d" if "hanle_1d" in self._pages else "hanle_3d"
+        stream = "hanle_1d" if self.kept["hanle_1d"] else "hanle_3d"
         *fields_nt, volts = self._sweep(stream, "bx_nt", "by_nt", "bz_nt", "photodiode_volts")
         axis = self.settings.get("axis", "y")
         others = np.delete(fields_nt, "xyz".index(axis), axis=0)

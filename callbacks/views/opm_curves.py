@@ -7,31 +7,19 @@ from matplotlib.axes import Axes
 
 from ...models import opm
 from ...models.formatting import with_error
-from ..follower import Columns
-from ..results import rebuilt
 from . import style
-from .base import Curve, Layout, View
+from .base import Curve, View
 
 
 class _CurvePlot(View):
     """Two panels over one axis, for the few rows of `primary`."""
 
     grid: ClassVar = {"hspace": 0.12}
-
-    def begin(self) -> None:
-        self._pages: list[Columns] = []
-
-    def add_rows(self, stream: str, rows: Columns) -> None:
-        if stream == "primary":
-            self._pages.append(rows)
-
-    def arrange(self, axes: dict[str, Axes]) -> None:
-        upper, lower = axes.values()
-        style.stack(upper, on=lower)
+    keeps = ("primary",)
 
     def _columns(self, *keys: str) -> np.ndarray:
         """In the order of the first."""
-        table = np.array([[each for page in self._pages for each in page[key]] for key in keys])
+        table = np.array([self.kept["primary"][key] for key in keys])
         return table[:, np.argsort(table[0])]
 
 
@@ -39,9 +27,8 @@ class ResponsePlot(_CurvePlot):
     """Panels: `gain`, with the bandwidth, and `phase`."""
 
     kind = "OPM response"
-
-    def layout(self) -> Layout:
-        return [["gain"], ["phase"]]
+    panels: ClassVar = [["gain"], ["phase"]]
+    stacked = ("gain", "phase")
 
     def curve(self) -> Curve:
         freq_hz, gain = self._columns("freq_hz", "gain_mv_per_nt")
@@ -54,7 +41,7 @@ class ResponsePlot(_CurvePlot):
             style.logarithmic(ax, "xy")
             ax.plot(freq_hz, gain, "o-", color=style.DATA, linewidth=0.8)
             ax.vlines(freq_hz, np.maximum(gain - error, gain / 10), gain + error, color=style.DATA)
-        if (found := rebuilt(opm.FrequencyResponse, self.result, "")).ok:
+        if (found := self.rebuilt(opm.FrequencyResponse)).ok:
             name = f"−3 dB at {with_error(found.bandwidth_hz, found.bandwidth_error_hz)} Hz"
             ax.axvline(found.bandwidth_hz, color=style.FIT, label=name)
             style.legend(ax)
@@ -71,9 +58,8 @@ class LinearityPlot(_CurvePlot):
     """Panels: `reading`, with the tangent at the null, and `shortfall`, with the linear range."""
 
     kind = "OPM linearity"
-
-    def layout(self) -> Layout:
-        return [["reading"], ["shortfall"]]
+    panels: ClassVar = [["reading"], ["shortfall"]]
+    stacked = ("reading", "shortfall")
 
     def curve(self) -> Curve:
         _, field_nt, volts = self._line()
@@ -101,12 +87,9 @@ class LinearityPlot(_CurvePlot):
 
     def _line(self) -> tuple[opm.Linearity, np.ndarray, np.ndarray]:
         """Until there is a result, X against the coil's own field."""
-        found = rebuilt(opm.Linearity, self.result, "")
+        found = self.rebuilt(opm.Linearity)
         field_nt, x, y = self._columns("by_nt", "x_volts", "y_volts")
         if not found.ok:
             return found, field_nt, x
-        return (
-            found,
-            field_nt - found.centre_nt,
-            opm.in_phase(x, y, found.phase_deg) - found.level_v,
-        )
+        volts = opm.in_phase(x, y, found.phase_deg) - found.level_v
+        return found, field_nt - found.centre_nt, volts

@@ -1,8 +1,8 @@
 """Optimisations side by side, as in Figure 5 of Dawson et al. (2023)."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain, cycle
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,13 +10,12 @@ from matplotlib.axes import Axes
 
 from ...models import opm
 from ...models.opm import analysis
-from ..follower import Columns, RunFollower
-from ..guard import Document
+from ..follower import Columns, Rows, RunFollower
 from . import style
-from .base import Layout, View
+from .base import Layout
 from .optimisation import progress
+from .overlay import Comparison
 
-_MOST_SCHEMES = 6
 _BAND_HZ = (5.0, 20.0)
 
 
@@ -26,28 +25,24 @@ class _Optimum(RunFollower):
     def begin(self) -> None:
         self.problem = self.settings.get("optimisation", {})
         self.trials: list[dict[str, Any]] = []
-        self._pages: dict[str, list[Columns]] = defaultdict(list)
-        self._final: dict[str, list[Columns]] = {}
+        self._final: dict[str, Rows] = {}
 
     def add_rows(self, stream: str, rows: Columns) -> None:
         if stream == "primary":
             super().add_rows(stream, rows)
         elif "trial" in rows:
-            self._pages[stream].append(rows)
+            self.kept[stream].add(rows)
 
     def add(self, stream: str, row: dict[str, Any]) -> None:
         self.trials.append(row)
-        if row["kind"] == "final" and row["ok"] and "noise" in self._pages:
-            self._final = self._pages
-        self._pages = defaultdict(list)
+        if row["kind"] == "final" and row["ok"] and "noise" in self.kept:
+            self._final = self.kept
+        self.kept = defaultdict(Rows)
 
     @cached_property
     def sensor(self) -> tuple[opm.Sensitivity, analysis.Columns] | None:
         """The OPM at the optimum, and its demodulated sweep there."""
-        streams = {
-            stream: {key: np.concatenate([page[key] for page in pages]) for key in pages[0]}
-            for stream, pages in self._final.items()
-        }
+        streams = {stream: rows.columns() for stream, rows in self._final.items()}
         if not streams:
             return None
         sloped = analysis.with_slope(streams, analysis.null_of(streams, 0.0))
@@ -55,44 +50,22 @@ class _Optimum(RunFollower):
         return (found, analysis.sweeps_in(streams, "demodulated")[-1].columns) if found.ok else None
 
 
-class OptimaPlot(View):
+class OptimaPlot(Comparison):
     """A row for each cost and set of parameters: `progress`, and the OPM's `noise` and `line`.
 
     Those two are as measured at each run's optimum. A panel's name ends in its row, from 0.
 
     Parameters
     ----------
-    args, options
+    ax, options
         As for `View`.
     """
 
     kind = "optima"
     size_in = (11.0, 9.0)
     grid: ClassVar = {"top": 0.9, "bottom": 0.06, "left": 0.07, "hspace": 0.45, "wspace": 0.28}
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        #: The optimisations so far.
-        self.runs: list[_Optimum] = []
-        super().__init__(*args, **options)
-
-    def follow(self, name: str, doc: Document) -> None:
-        super().follow(name, doc)
-        if name == "start" and "optimisation" in self.settings:
-            self.runs.append(_Optimum())
-        if "optimisation" in self.settings:
-            self.runs[-1].follow(name, doc)
-
-    @property
-    def simulated(self) -> bool:
-        return any(run.start.get("simulated") for run in self.runs)
-
-    @property
-    def file_stem(self) -> str:
-        return f"optima-{self.runs[0].start['uid'][:8]}-{self.runs[-1].start['uid'][:8]}"
-
-    @property
-    def main_panel(self) -> str:
-        return "progress0"
+    main_panel = "progress0"
+    follower = _Optimum
 
     def heading(self) -> tuple[str, str, bool]:
         return "Optima compared", "", False
@@ -100,44 +73,46 @@ class OptimaPlot(View):
     def layout(self) -> Layout:
         has_sensor = any(run.stop and run.sensor for run in self.runs)
         panels = ("progress", "noise", "line") if has_sensor else ("progress",)
-        return [[f"{panel}{row}" for panel in panels] for row in range(len(self._schemes()))]
+        return [[f"{panel}{row}" for panel in panels] for row in range(len(self.schemes()))]
 
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        return partial(self._draw_row, super().painter(panel[:-1]), int(panel[-1]))
+    def draw_progress(self, ax: Axes, number: int) -> None:
+        for run, colour in self._row(number):
+            curve, name = progress(run.problem, run.trials), run.problem["method"]
+            label = style.literal(f"{name} (scan {run.start.get('scan_id')})")
+            ax.step(curve.x, curve.y, where="post", color=colour, label=label)
+            costs = [(trial["trial"], trial["cost"]) for trial in run.trials if trial["trial"]]
+            ax.plot(*np.reshape(costs, (-1, 2)).T, ".", color=colour, ms=5, mew=0, alpha=0.5)
+            count = len(run.problem["bounds"])
+            ax.set(xlabel=curve.x_label, ylabel=curve.y_label, title=f"{count} parameters")
+            style.logarithmic(ax, curve.logarithmic)
+            ax.legend(loc="lower right" if run.problem["maximise"] else "upper right", frameon=True)
 
-    def draw_progress(self, ax: Axes, run: _Optimum, colour: str) -> None:
-        curve, name = progress(run.problem, run.trials), run.problem["method"]
-        label = style.literal(f"{name} (scan {run.start.get('scan_id')})")
-        ax.step(curve.x, curve.y, where="post", color=colour, label=label)
-        costs = [(trial["trial"], trial["cost"]) for trial in run.trials if trial["trial"]]
-        ax.plot(*np.reshape(costs, (-1, 2)).T, ".", color=colour, ms=5, mew=0, alpha=0.5)
-        count = len(run.problem["bounds"])
-        ax.set(xlabel=curve.x_label, ylabel=curve.y_label, title=f"{count} parameters")
-        style.logarithmic(ax, curve.logarithmic)
-        ax.legend(loc="lower right" if run.problem["maximise"] else "upper right", frameon=True)
-
-    def draw_noise(self, ax: Axes, run: _Optimum, colour: str) -> None:
+    def draw_noise(self, ax: Axes, number: int) -> None:
         ax.set(xlabel="Frequency (Hz)", ylabel="Field noise (fT/√Hz)")
-        if run.stop and run.sensor:
-            floor = run.sensor[0].noise
+        for (found, _), colour in self._sensors(number):
+            floor = found.noise
             shown = (floor.band_hz[0] <= floor.freq_hz) & (floor.freq_hz <= floor.band_hz[1])
             ax.plot(floor.freq_hz[shown], floor.spectrum_ft_per_rthz[shown], color=colour, lw=0.8)
             ax.plot(floor.band_hz, [floor.ft_per_rthz] * 2, "--", color=colour)
 
-    def draw_line(self, ax: Axes, run: _Optimum, colour: str) -> None:
+    def draw_line(self, ax: Axes, number: int) -> None:
         ax.set(xlabel="By from the null (nT)", ylabel="Demodulated (mV)")
-        if run.stop and run.sensor:
-            found, sweep = run.sensor
+        for (found, sweep), colour in self._sensors(number):
             volts = opm.in_phase(sweep["x_volts"], sweep["y_volts"], found.line.phase_deg)
             ax.plot(sweep["by_nt"] - found.null.by0_nt, 1e3 * volts, ".-", color=colour, lw=0.8)
 
-    def _schemes(self) -> list[list[_Optimum]]:
+    def schemes(self) -> list[list[_Optimum]]:
+        """The optimisations among the runs, grouped by their cost and parameters."""
         schemes: dict[tuple[str, ...], list[_Optimum]] = defaultdict(list)
         for run in sorted(self.runs, key=lambda run: run.start["time"]):
-            schemes[run.problem["cost"], *run.problem["bounds"]].append(run)
-        return list(schemes.values())[:_MOST_SCHEMES]
+            if run.problem:
+                schemes[run.problem["cost"], *run.problem["bounds"]].append(run)
+        return list(schemes.values())
 
-    def _draw_row(self, draw: Callable[..., None], row: int, ax: Axes) -> None:
-        for runs in self._schemes()[row : row + 1]:
-            for number, run in enumerate(runs):
-                draw(ax, run, style.SERIES[number % len(style.SERIES)])
+    def _row(self, number: int) -> list[tuple[_Optimum, str]]:
+        return list(zip(chain(*self.schemes()[number : number + 1]), cycle(style.SERIES)))
+
+    def _sensors(self, number: int) -> list[tuple[Any, str]]:
+        return [
+            (run.sensor, colour) for run, colour in self._row(number) if run.stop and run.sensor
+        ]

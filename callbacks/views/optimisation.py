@@ -1,7 +1,6 @@
 """The view of an optimisation."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,6 +61,8 @@ class OptimisationPlot(View):
 
     kind = "optimisation"
     grid: ClassVar = {"hspace": 0.6, "wspace": 0.25}
+    main_panel = "cost"
+    news = ("primary", "result")
 
     def begin(self) -> None:
         self._problem = self.settings.get("optimisation", {"bounds": {}})
@@ -70,9 +71,6 @@ class OptimisationPlot(View):
         self.trials: list[Row] = []
         self._current: list[Row] = []
         self._landscapes: dict[str, optimise.Landscape] = {}
-
-    def is_news(self, stream: str) -> bool:
-        return stream in ("primary", "result")
 
     def add(self, stream: str, row: Row) -> None:
         if stream == "primary":
@@ -89,10 +87,6 @@ class OptimisationPlot(View):
             ax.sharey(panels[0])
             ax.tick_params(which="both", labelleft=False)
             ax.yaxis.label.set_visible(False)
-
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        ours = {"cost": self._draw_cost, "front": self._draw_front}
-        return ours.get(panel, partial(self._draw_parameter, panel))
 
     def fit(self) -> None:
         if not self.trials:
@@ -135,7 +129,7 @@ class OptimisationPlot(View):
             name = "re-measured" if mark == "final" else mark
             ax.plot(*np.transpose(points), linestyle="", label=name, **_MARKS[mark])
 
-    def _draw_cost(self, ax: Axes) -> None:
+    def draw_cost(self, ax: Axes) -> None:
         if failed := [trial["trial"] for trial in self.trials if not trial["ok"]]:
             worst_edge = [0.02 if self._goal.maximise else 0.98] * len(failed)
             along = {"transform": ax.get_xaxis_transform(), "clip_on": False}
@@ -153,7 +147,7 @@ class OptimisationPlot(View):
         if "front" not in self.axes:
             style.legend(ax)
 
-    def _draw_front(self, ax: Axes) -> None:
+    def draw_front(self, ax: Axes) -> None:
         if not self._goal.has_front:
             raise ValueError("only an optimisation of two objectives has a front")
         first, second = self._goal.objectives
@@ -167,8 +161,8 @@ class OptimisationPlot(View):
         ax.set(xlabel=axis_label(second, [first]), ylabel=axis_label(first, [second]))
         style.legend(ax)
 
-    def _draw_parameter(self, name: str, ax: Axes) -> None:
-        bounds = self._problem["bounds"]
+    def draw_other(self, ax: Axes, panel: str) -> None:
+        name, bounds = panel, self._problem["bounds"]
         if name not in bounds:
             raise ValueError(f"{name!r} was not tuned, only {list(bounds)}")
         space = Space({name: bounds[name]})
@@ -206,13 +200,5 @@ class OptimisationPlot(View):
         window = sorted(sign * np.array([min(best - (worst - best) / 3, *sign * costs), worst]))
         style.band(ax, found.values, found.low.clip(*window), found.high.clip(*window), style.DATA)
         ax.add_artist(Line2D(found.values, found.cost, color=style.DATA))  # It sets no limits.
-        is_shown = sign * costs <= worst
-        ax.plot(
-            values[is_shown],
-            costs[is_shown],
-            "o",
-            color=style.MUTED,
-            ms=2.5,
-            mew=0,
-            label="measured",
-        )
+        shown, dots = sign * costs <= worst, _MARKS["trial"] | {"color": style.MUTED, "ms": 2.5}
+        ax.plot(values[shown], costs[shown], linestyle="", label="measured", **dots)

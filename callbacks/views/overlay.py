@@ -1,14 +1,13 @@
 """Several runs, compared."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from ..differences import Conditions, differences, labels
-from ..follower import run_title
+from ..differences import differences, labels
+from ..follower import RunFollower, run_title
 from ..guard import Document
 from . import style, unshown_view
 from .base import Curve, Layout, View
@@ -19,10 +18,56 @@ from .field import FREQUENCY
 _LEGEND_LINES = 32
 _MOST_KINDS = 6
 
-Drawn = list[tuple[Conditions, Curve]]
+
+class Comparison(View):
+    """Of all the runs that it is fed, each of which gets a `follower` of its own in `runs`."""
+
+    follower: ClassVar[type[RunFollower]]
+
+    def __init__(self, ax: Axes | None = None, **options: Any) -> None:
+        self.runs: list[Any] = []
+        super().__init__(ax, **options)
+
+    def follow(self, name: str, doc: Document) -> None:
+        if name == "start":
+            self.runs.append(self.follower())
+        for run in self.runs[-1:]:
+            run.follow(name, doc)
+        super().follow(name, doc)
+
+    @property
+    def simulated(self) -> bool:
+        return any(run.start.get("simulated") for run in self.runs)
+
+    @property
+    def file_stem(self) -> str:
+        first, last = (self.runs[end].start["uid"][:8] for end in (0, -1))
+        return f"{self.kind}-{first}-{last}-{len(self.runs)}"
 
 
-class Overlay(View):
+class _Curved(RunFollower):
+    """Gets a run's curve from its view, and lets go of the view's data when the run ends."""
+
+    _view: View | None = None
+    _curve: Curve | None = None
+
+    def follow(self, name: str, doc: Document) -> None:
+        self._view = unshown_view(doc) if name == "start" else self._view
+        if self._view:
+            self._view.follow(name, doc)
+        super().follow(name, doc)
+
+    def end(self) -> None:
+        self._curve, self._view = self.curve, None
+
+    @property
+    def curve(self) -> Curve | None:
+        if self._view and self.changed:
+            self._curve, self.changed = self._view.curve(), False
+        return self._curve if self._curve and len(self._curve.x) else None
+
+
+class Overlay(Comparison):
     """Draws the main curve of each run that it is fed, with a panel for each kind of curve.
 
     Curves are labelled by what differs between their runs.
@@ -38,29 +83,18 @@ class Overlay(View):
     kind = "overlay"
     size_in = (10.0, 6.0)
     grid: ClassVar = {"right": 0.72, "top": 0.86, "bottom": 0.1, "hspace": 0.5}
-
-    def __init__(self, ax: Axes | None = None, **options: Any) -> None:
-        self._finished: list[tuple[Conditions, Curve | None]] = []
-        self._latest: View | None = None
-        super().__init__(ax, **options)
-
-    def follow(self, name: str, doc: Document) -> None:
-        if name == "start":
-            self._finished = self._runs()
-            self._latest = unshown_view(doc)
-        if self._latest is not None:
-            self._latest.follow(name, doc)
-        super().follow(name, doc)
+    main_panel = "curves"
+    follower = _Curved
 
     def curves(self) -> list[tuple[Document, Curve]]:
         """The start document and the curve of each run that has one."""
-        return [(run.start, curve) for kind in self._kinds() for run, curve in kind]
+        return [(run.start, run.curve) for kind in self._kinds() for run in kind]
 
     def left_out(self) -> str:
         """Which runs are not drawn, and why; empty if all are."""
         groups = {
-            "no curve": [run for run, curve in self._runs() if curve is None],
-            "no room": [run for kind in self._kinds()[_MOST_KINDS:] for run, _ in kind],
+            "no curve": [run for run in self.runs if not run.curve],
+            "no room": [run for kind in self._kinds()[_MOST_KINDS:] for run in kind],
         }
         return "; ".join(
             f"{why} for {', '.join(run_title(run.start).split(' · ')[0] for run in runs)}"
@@ -68,52 +102,29 @@ class Overlay(View):
             if runs
         )
 
-    @property
-    def simulated(self) -> bool:
-        return any(start.get("simulated") for start, _ in self.curves())
-
-    @property
-    def file_stem(self) -> str:
-        starts = [start for start, _ in self.curves()]
-        return f"overlay-{starts[0]['uid'][:8]}-{starts[-1]['uid'][:8]}-{len(starts)}"
-
     def heading(self) -> tuple[str, str, bool]:
         return "Runs compared", self.left_out(), True
-
-    @property
-    def main_panel(self) -> str:
-        return "curves"
 
     def layout(self) -> Layout:
         return [[f"kind{number}"] for number in range(min(len(self._kinds()), _MOST_KINDS))]
 
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        if panel.startswith("kind"):
-            return lambda ax: self._draw(ax, self._kinds()[int(panel.removeprefix("kind"))])
-        return super().painter(panel)
+    def draw_kind(self, ax: Axes, number: int) -> None:
+        self._draw(ax, self._kinds()[number])
 
     def draw_curves(self, ax: Axes) -> None:
         self._draw(ax, [each for kind in self._kinds() for each in kind])
 
-    def _runs(self) -> list[tuple[Conditions, Curve | None]]:
-        if not self._latest:
-            return []
-        curve = self._latest.curve()
-        latest = Conditions(self._latest), curve if curve and len(curve.x) else None
-        return [*self._finished, latest]
-
-    def _kinds(self) -> list[Drawn]:
-        """The curves, grouped by what their axes show."""
-        kinds: dict[tuple[str, str], Drawn] = {}
-        for run, curve in self._runs():
-            if curve:
-                kinds.setdefault((curve.x_label, curve.y_label), []).append((run, curve))
+    def _kinds(self) -> list[list[Any]]:
+        """The runs, grouped by what the axes of their curves show."""
+        kinds: dict[tuple[str, str], list[Any]] = {}
+        for run in self.runs:
+            if curve := run.curve:
+                kinds.setdefault((curve.x_label, curve.y_label), []).append(run)
         return list(kinds.values())
 
-    def _draw(self, ax: Axes, drawn: Drawn) -> None:
-        if not drawn:
+    def _draw(self, ax: Axes, runs: list[Any]) -> None:
+        if not (curves := [run.curve for run in runs]):
             return
-        runs, curves = zip(*drawn, strict=True)
         order, colours = range(len(runs)), style.SERIES
         if len(runs) > len(colours):  # The colour then runs with what differs most.
             values = max(differences(runs).values(), key=lambda each: len({*each}), default=order)

@@ -1,6 +1,5 @@
 """The views of pulsed sweeps, of a readout's photon arrivals, and of confocal images."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -14,7 +13,7 @@ from ...models.pulsed.spots import as_image
 from ...models.units import split_units
 from ..follower import Columns
 from . import style
-from .base import Curve, Layout, View
+from .base import Curve, View
 from .field import FREQUENCY, signal_label
 
 _MOST_ERROR_BARS = 300
@@ -22,22 +21,14 @@ _MOST_NUMBERED_SPOTS = 30
 
 
 class RowsView(View):
-    """Keeps the columns of `primary`."""
+    """A small figure of the columns of `primary`."""
 
     size_in = (8.0, 5.6)
-
-    def begin(self) -> None:
-        self._pages: dict[str, list[np.ndarray]] = defaultdict(list)
-
-    def add_rows(self, stream: str, rows: Columns) -> None:
-        for name, values in rows.items() if stream == "primary" else ():
-            self._pages[name].append(np.asarray(values))
+    keeps = ("primary",)
 
     def column(self, name: str) -> np.ndarray:
         """All its rows so far."""
-        pages = self._pages.get(name, [np.empty(0)])
-        pages[:] = [np.concatenate(pages)]
-        return pages[0].astype(float)
+        return self.kept["primary"][name].astype(float)
 
 
 class PulsedPlot(RowsView):
@@ -45,22 +36,16 @@ class PulsedPlot(RowsView):
 
     kind = "pulsed"
     grid: ClassVar = {"height_ratios": (3, 1), "hspace": 0.1, "left": 0.12, "bottom": 0.1}
+    panels: ClassVar = [["signal"], ["residuals"]]
+    stacked = ("signal", "residuals")
 
     def begin(self) -> None:
-        super().begin()
         self._fitted: Callable[[np.ndarray], np.ndarray] | None = None
         self._so_far = ""
 
     def add_rows(self, stream: str, rows: Columns) -> None:
-        super().add_rows(stream, rows)
         if stream == "estimates" and "summary" in rows:
             self._so_far = str(rows["summary"][-1])
-
-    def layout(self) -> Layout:
-        return [["signal"], ["residuals"]]
-
-    def arrange(self, axes: dict[str, Axes]) -> None:
-        style.stack(axes["signal"], on=axes["residuals"])
 
     def fit(self) -> None:
         x, signal, noise = self._points()
@@ -101,6 +86,8 @@ class PulsedPlot(RowsView):
         if self._fitted:
             ax.axhline(0, color=style.FIT, linewidth=0.8)
             self._draw_points(ax, x, signal - self._fitted(x), noise)
+        else:
+            style.note(ax, "No fit")
         ax.set(xlabel=self._x_label(), ylabel="Residual")
         ax.locator_params(axis="y", nbins=3)
 
@@ -108,7 +95,7 @@ class PulsedPlot(RowsView):
     def _axis(self) -> str:
         dimensions = self.start.get("hints", {}).get("dimensions", [])
         hinted = [name for names, _ in dimensions for name in names]
-        return next((name for name in (*hinted, *SWEEPS) if name in self._pages), "")
+        return next((name for name in (*hinted, *SWEEPS) if name in self.kept["primary"]), "")
 
     def _x_label(self) -> str:
         if self._axis in SWEEPS:
@@ -119,7 +106,7 @@ class PulsedPlot(RowsView):
     def _points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         if not self._axis:
             return np.empty(0), np.empty(0), None
-        noise = self.column("noise") if "noise" in self._pages else None
+        noise = self.column("noise") if "noise" in self.kept["primary"] else None
         x, signal, weights = mean_points(self.column(self._axis), self.column("signal"), noise)
         return x, signal, None if noise is None else weights**-0.5
 
@@ -132,12 +119,8 @@ class PulsedPlot(RowsView):
         self, ax: Axes, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None, name: str = ""
     ) -> None:
         # An adaptive run passes over most delays, whose noise would hide the few that count.
-        shown = (
-            np.ones(x.size, bool)
-            if noise is None
-            else noise <= 6 * np.sort(noise)[:8].max(initial=0)
-        )
-        if noise is not None and shown.sum() <= _MOST_ERROR_BARS:
+        shown = np.s_[:] if noise is None else noise <= 6 * np.sort(noise)[:8].max(initial=0)
+        if noise is not None and len(x[shown]) <= _MOST_ERROR_BARS:
             ax.vlines(x[shown], (y - noise)[shown], (y + noise)[shown], style.FAINT, linewidth=0.7)
         style.points(ax, x[shown], y[shown], name)
         style.logarithmic(ax, self._logarithmic(x))
@@ -149,18 +132,15 @@ class ReadoutPlot(RowsView):
 
     kind = "readout"
     grid: ClassVar = {"left": 0.12, "bottom": 0.1}
-
-    def layout(self) -> Layout:
-        return [["arrivals"]]
+    panels: ClassVar = [["arrivals"]]
 
     def draw_arrivals(self, ax: Axes) -> None:
         starts, index = np.unique(self.column("time_ns"), return_inverse=True)
         merged = starts.size // 200 + 1
         for name, label, colour in (("bright", "m=0", style.DATA), ("dark", "after π", style.FIT)):
             counts = np.bincount(index // merged, self.column(name))[: starts.size // merged]
-            ax.step(
-                starts[::merged][: counts.size], counts, where="post", color=colour, label=label
-            )
+            time_ns = starts[::merged][: counts.size]
+            ax.step(time_ns, counts, where="post", color=colour, label=label)
         if self.result.get("ok") and "duration_ns" in self.result:
             ends = np.cumsum([self.result["start_ns"], self.result["duration_ns"]])
             ax.axvspan(*ends, color=style.GOOD, alpha=0.12, linewidth=0, label="best window")
@@ -174,12 +154,10 @@ class ConfocalPlot(RowsView):
     kind = "confocal"
     size_in = (7.4, 6.6)
     grid: ClassVar = {"left": 0.1, "right": 0.84, "top": 0.87}
-
-    def layout(self) -> Layout:
-        return [["image"]]
+    panels: ClassVar = [["image"]]
 
     def draw_image(self, ax: Axes) -> None:
-        in_um = "column" not in self._pages  # A file may give no positions.
+        in_um = "column" not in self.kept["primary"]  # A file may give no positions.
         names = ("x_um", "y_um") if in_um else ("column", "row")
         ax.set(xlabel="x (µm)" if in_um else "Column", ylabel="y (µm)" if in_um else "Row")
         image, x, y = as_image(*map(self.column, (*names, "signal")))
@@ -192,11 +170,7 @@ class ConfocalPlot(RowsView):
         self.colour_bar(ax, drawn, signal_label(self))
         if (planned := self.settings.get("extent_um")) and not self.stop:
             ax.set_ylim(min(planned[2:]) - half_y, max(planned[2:]) + half_y)
-        across, up = (
-            self.result.get(name, []) for name in (names if in_um else ("columns", "rows"))
-        )
+        across, up = (self.result.get(k, []) for k in (names if in_um else ("columns", "rows")))
         ax.scatter(across, up, s=110, facecolors="none", edgecolors="cyan", linewidths=0.7)
-        for number, place in enumerate(list(zip(across, up, strict=True))[:_MOST_NUMBERED_SPOTS]):
-            ax.annotate(
-                str(number), place, (6, 5), textcoords="offset points", color="cyan", size=7
-            )
+        for number, *place in zip(range(_MOST_NUMBERED_SPOTS), across, up, strict=False):
+            ax.annotate(str(number), tuple(place), (6, 5), textcoords="offset points", color="cyan")

@@ -1,7 +1,5 @@
 """The view of stock plans such as `count`, `scan` and `grid_scan`, and of a user's own."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -23,10 +21,7 @@ class ScanPlot(View):
     kind = "scan"
     size_in = (8.0, 5.6)
     grid: ClassVar = {"left": 0.14, "right": 0.88, "bottom": 0.1, "wspace": 0.7, "hspace": 0.5}
-
-    @property
-    def main_panel(self) -> str:
-        return "first"
+    main_panel = "first"
 
     def begin(self) -> None:
         self._fields = Hinted([], [], [])
@@ -51,9 +46,6 @@ class ScanPlot(View):
             return [names[:2], names[2:]]
         return [names] if self._is_map and names else [[name] for name in names]
 
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        return partial(self._draw, panel)
-
     def curve(self) -> Curve | None:
         if not self._fields.numbers:
             return None
@@ -68,9 +60,9 @@ class ScanPlot(View):
     def _label(self, name: str) -> str:
         return "Time (s)" if name == "time" else style.label(name, self.units(name))
 
-    def _draw(self, name: str, ax: Axes) -> None:
+    def draw_other(self, ax: Axes, panel: str) -> None:
         shown = self._fields.numbers + self._fields.arrays
-        name = shown[0] if name == self.main_panel and shown else name
+        name = shown[0] if panel == self.main_panel and shown else panel
         if name in self._fields.arrays:
             self._draw_array(name, ax)
         elif name in self._fields.numbers:

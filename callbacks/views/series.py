@@ -1,9 +1,6 @@
 """The view of a series: its results against the setting, and a map of its curves."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,25 +23,17 @@ class SeriesPlot(View):
     kind = "series"
     size_in = (12.0, 6.8)
     grid: ClassVar = {"left": 0.07, "right": 0.92, "top": 0.85, "wspace": 0.6, "hspace": 0.3}
-
-    @property
-    def main_panel(self) -> str:
-        return "first"
+    main_panel = "first"
+    keeps, news = ("primary",), ("primary", "result")
 
     def begin(self) -> None:
         self._described = self.settings.get("series", {})
-        self._table: dict[str, list[Any]] = {}
+        self._table = self.kept["primary"]
         self._curves: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._stride = 1
 
-    def is_news(self, stream: str) -> bool:
-        return stream in ("primary", "result")
-
     def add_rows(self, stream: str, rows: Columns) -> None:
-        if stream == "primary":
-            for name, values in rows.items():
-                self._table.setdefault(name, []).extend(values)
-        elif stream == "curves":
+        if stream == "curves":
             points, firsts = np.unique(np.asarray(rows["point"], int), return_index=True)
             xs, ys = (np.split(np.asarray(rows[name]), firsts[1:]) for name in "xy")
             self._curves |= zip((points - 1).tolist(), zip(xs, ys, strict=True), strict=True)
@@ -52,8 +41,8 @@ class SeriesPlot(View):
             self._curves = {k: v for k, v in self._curves.items() if not k % self._stride}
 
     def headline(self) -> str:
-        count = len(self._table.get("point", ()))
-        return super().headline() or f"{self._described.get('kind', '')}, {count} points"
+        so_far = f"{self._described.get('kind', '')}, {len(self._table)} points"
+        return super().headline() or so_far
 
     def layout(self) -> Layout:
         names = self._shown()
@@ -70,22 +59,18 @@ class SeriesPlot(View):
             *upper, lowest = (axes[name] for name in dict.fromkeys(column) if name != ".")
             style.stack(*upper, on=lowest)
 
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        return self.draw_curves if panel == "curves" else partial(self._draw, panel)
-
     def curve(self) -> Curve | None:
         if not (shown := self._shown()):
             return None
         name, across = self._members(shown[0])[0], self._across()
-        x, y = (np.array(self._table[each]) for each in (across, name))
-        return Curve(x, y, self._label(across), self._label(name))
+        return Curve(self._table[across], self._table[name], self._label(across), self._label(name))
 
     def draw_curves(self, ax: Axes) -> None:
-        rows = [row for row in self._curves if row < len(self._table.get("point", ()))]
+        rows = [row for row in self._curves if row < len(self._table)]
         if not (rows := [row for row in rows if len(self._curves[row][0]) > 1]):
             return
         across = self._across()
-        heights = np.array(self._table[across])[rows]
+        heights = self._table[across][rows]
         if heights.dtype.kind != "f" or len(set(heights)) < len(rows):
             across, heights = "point", np.array(rows) + 1.0
         order = np.argsort(heights)
@@ -106,7 +91,7 @@ class SeriesPlot(View):
         return next((name for name, values in reversed([*axes]) if len(values) > 1), "elapsed_s")
 
     def _varied(self) -> list[str]:
-        return [k for k in self._described.get("axes", ()) if len(set(self._table.get(k, ()))) > 1]
+        return [k for k in self._described.get("axes", ()) if len(set(self._table[k])) > 1]
 
     def _shown(self) -> list[str]:
         """The results that were asked for, or else those that some point has given."""
@@ -125,7 +110,7 @@ class SeriesPlot(View):
         keys = self.data_keys("primary")
         found = [k for k, key in keys.items() if key.get("part_of") == name and key["show"]]
         numbers = [k for k in found or {name} & keys.keys() if keys[k]["dtype"] != "string"]
-        return [k for k in numbers if any(not math.isnan(value) for value in self._table[k])]
+        return [k for k in numbers if not np.isnan(self._table[k]).all()]
 
     def _label(self, name: str, stream: str = "primary") -> str:
         if name == "elapsed_s":
@@ -135,23 +120,22 @@ class SeriesPlot(View):
         words, units = split_units(name.removesuffix("_setpoint"))
         return style.label(key.get("label", words), key.get("units") or units)
 
-    def _draw(self, name: str, ax: Axes) -> None:
+    def draw_other(self, ax: Axes, panel: str) -> None:
         shown = self._shown()
-        if not (members := self._members(shown[0] if name == "first" and shown else name)):
+        name = shown[0] if panel == self.main_panel and shown else panel
+        if not (members := self._members(name)):
             return
         if len(varied := self._varied()) == 2:
-            self._draw_map(members[0], varied, ax)
+            y, x, values = (self._table[each] for each in (*varied, members[0]))
+            self.show_grid(ax, x, y, values, self._label(members[0]))
+            ax.set(xlabel=self._label(varied[1]), ylabel=self._label(varied[0]))
             return
         across = "point" if len(varied) > 2 else self._across()
         x, keys = self._table[across], self.data_keys("primary")
         for member, colour in zip(members, style.SERIES, strict=False):
-            errors = (
-                self._table.get(keys[member].get("error")) if len(x) <= _MOST_ERROR_BARS else None
-            )
-            look: Any = {"color": colour, "ms": 3, "label": keys[member].get("label", member)}
-            ax.plot(x, self._table[member], "o", **look)
-            if errors:
-                y = np.array(self._table[member])
+            y, errors = self._table[member], self._table[keys[member].get("error", "")]
+            ax.plot(x, y, "o", color=colour, ms=3, label=keys[member].get("label", member))
+            if 0 < len(errors) <= _MOST_ERROR_BARS:
                 ax.vlines(x, y - errors, y + errors, color=colour, linewidth=1)
         label = self._label(members[0])
         if is_list := keys[members[0]].get("label", "").endswith(" 1"):
@@ -164,10 +148,3 @@ class SeriesPlot(View):
         if not isinstance(x[0], str):
             style.span_x(ax, [min(x), max(x)])
         ax.yaxis.set_major_locator(MaxNLocator(4))
-
-    def _draw_map(self, name: str, varied: list[str], ax: Axes) -> None:
-        (ys, rows), (xs, columns) = (np.unique(self._table[k], return_inverse=True) for k in varied)
-        image = np.full((len(ys), len(xs)), np.nan)
-        image[rows, columns] = self._table[name]  # The latest repeat shows.
-        self.colour_bar(ax, ax.pcolormesh(xs, ys, image), self._label(name))
-        ax.set(xlabel=self._label(varied[1]), ylabel=self._label(varied[0]))

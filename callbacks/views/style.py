@@ -1,9 +1,11 @@
 """The look that all the figures share."""
 
 import textwrap
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator
@@ -107,6 +109,27 @@ def stack(*upper: Axes, on: Axes) -> None:
 def band(ax: Axes, x: Any, low: Any, high: Any, colour: str) -> None:
     """A pale band between two curves."""
     ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+
+
+def stretches(marked: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Where each stretch of marked rows starts and ends, given where the rows do."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    return np.c_[starts[edges[::2]], ends[edges[1::2] - 1]]
+
+
+def shade(ax: Axes, ends: np.ndarray, colour: str, name: str) -> None:
+    """Strips of full height, between each pair of x."""
+    if spans := [(start, end - start) for start, end in ends]:
+        look = {"color": colour, "alpha": 0.25, "linewidth": 0, "label": name}
+        ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), **look)
+
+
+def spectra(ax: Axes, curves: Iterable[tuple[Any, Any]]) -> None:
+    """Curves in the usual colours, on logarithmic axes."""
+    for (x, y), colour in zip(curves, SERIES, strict=False):
+        if (y > 0).any():
+            logarithmic(ax, "xy")
+            ax.plot(x, y, color=colour, linewidth=0.8)
 
 
 def series(ax: Axes, history: History, x: int, y: int, colour: str = DATA, name: str = "") -> None:

@@ -1,17 +1,14 @@
 """The view of a tracked field."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...models.nv import tracking
-from ...models.nv.tracking.updates import COLUMNS
-from ..follower import Columns
+from ...models.nv.tracking import FieldRecord
+from ..follower import Columns, Rows
 from ..history import History
-from ..whole_run_noise import PooledCurve, extended_allan, smoothed
+from ..whole_run_noise import WholeRunNoise, extended_allan, smoothed
 from . import style
 from .base import Curve, Layout, View
 
@@ -29,16 +26,12 @@ class TrackingPlot(View):
 
     kind = "tracking"
     grid: ClassVar = {"width_ratios": (2.2, 1), "wspace": 0.25, "hspace": 0.2}
-
-    @property
-    def main_panel(self) -> str:
-        return "field"
+    main_panel = "field"
+    stacked = ("change1", "change2", "change3", "splitting")
 
     def begin(self) -> None:
         self.history = History(6, capacity=1500)
-        self._block: list[tuple[float, ...]] = []
-        self._pools = PooledCurve(), PooledCurve()
-        self._keys: list[str] = []
+        self._block, self._pool = Rows(), WholeRunNoise()
         self._origins_mt: dict[str, float] = {}
         self._has_d = True
         self._noise = self._allan = np.empty(0), np.empty((0, 3))
@@ -46,13 +39,11 @@ class TrackingPlot(View):
     def add_rows(self, stream: str, rows: Columns) -> None:
         if stream != "primary":
             return
-        record = tracking.FieldRecord.from_columns(rows)
-        self._keys = [key for keys in COLUMNS.values() for key in keys if key in rows]
         if len(self._block) >= _UPDATES_IN_A_BLOCK:
-            for pool, curve in zip(self._pools, self._of_the_block(), strict=True):
-                pool.add(curve, len(self._block))
-            self._block = []
-        self._block += zip(*(rows[key] for key in self._keys), strict=True)
+            self._pool.add(FieldRecord.from_columns(self._block.columns()), len(self._block))
+            self._block = Rows()
+        self._block.add(rows)
+        record = FieldRecord.from_columns(rows)
         followed_mt, locked = record.followed_mt, record.locked
         if not self._origins_mt and locked.any():
             self._origins_mt = {k: np.nanmedian(v).round(4) for k, v in followed_mt.items()}
@@ -70,22 +61,12 @@ class TrackingPlot(View):
         beside = np.repeat(["noise", ".", "allan"], [2 * len(series) - 1, 2, 2 * len(series) - 1])
         return np.c_[np.repeat(series, 4), beside].tolist()
 
-    def arrange(self, axes: dict[str, Axes]) -> None:
-        style.stack(*(axes[name] for name in axes if "change" in name), on=axes["splitting"])
-
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        if panel in ("change1", "change2", "change3"):
-            return partial(self._draw_changes, [int(panel[-1]) - 1])
-        return super().painter(panel)
-
     def fit(self) -> None:
         if self._block and self._origins_mt:
-            pairs = zip(self._pools, self._of_the_block(), strict=True)
-            self._noise, allan = (pool.including(curve, len(self._block)) for pool, curve in pairs)
-            means = self.history.means()
-            changes_nt = np.where(
-                means[_GAP] > 0, np.nan, 1e3 * means[_CHANGE[: allan[1].shape[1]]]
-            )
+            record, means = FieldRecord.from_columns(self._block.columns()), self.history.means()
+            self._noise, allan = self._pool.including(record, len(self._block))
+            changes_nt = 1e3 * means[_CHANGE[: allan[1].shape[1]]]
+            changes_nt[:, means[_GAP] > 0] = np.nan
             self._allan = extended_allan(allan, means[_TIME], changes_nt.T)
 
     def curve(self) -> Curve | None:
@@ -95,14 +76,16 @@ class TrackingPlot(View):
         fields_mt = origins_mt + means[_CHANGE[: len(origins_mt)]].T / 1e3
         if len(origins_mt) == len(_CHANGE):
             return Curve(means[_TIME], np.linalg.norm(fields_mt, axis=1), "Time (s)", "|B| (mT)")
-        return Curve(
-            means[_TIME], fields_mt[:, 0], "Time (s)", f"{next(iter(self._origins_mt))} (mT)"
-        )
+        name = next(iter(self._origins_mt))
+        return Curve(means[_TIME], fields_mt[:, 0], "Time (s)", f"{name} (mT)")
 
     def draw_field(self, ax: Axes) -> None:
         self._draw_changes([0, 1, 2], ax)
         ax.set_ylabel("Change of field (µT)")
         style.legend(ax)
+
+    def draw_change(self, ax: Axes, number: int) -> None:
+        self._draw_changes([number - 1], ax)
 
     def draw_splitting(self, ax: Axes) -> None:
         style.series(ax, self.history, _TIME, _D, style.MUTED)
@@ -110,17 +93,13 @@ class TrackingPlot(View):
         ax.set_ylabel("D (MHz)" if self._has_d else "Midpoint (MHz)")
 
     def draw_noise(self, ax: Axes) -> None:
-        self._components(ax, *smoothed(*self._noise))
+        freq_hz, densities = smoothed(*self._noise)
+        style.spectra(ax, ((freq_hz, each) for each in densities.T))
         ax.set(xlabel="Frequency (Hz)", ylabel="Noise (nT/√Hz)")
 
     def draw_allan(self, ax: Axes) -> None:
-        self._components(ax, *self._allan)
+        style.spectra(ax, ((self._allan[0], each) for each in self._allan[1].T))
         ax.set(xlabel="Averaging time (s)", ylabel="Allan deviation (nT)")
-
-    def _of_the_block(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
-        columns = dict(zip(self._keys, np.transpose(self._block), strict=True))
-        record = tracking.FieldRecord.from_columns(columns)
-        return record.noise_spectrum(), record.allan_deviation()
 
     def _draw_changes(self, wanted: list[int], ax: Axes) -> None:
         for index, (name, origin_mt) in enumerate(self._origins_mt.items()):
@@ -133,16 +112,6 @@ class TrackingPlot(View):
     def _time_axis(self, ax: Axes) -> None:
         """Shade the gaps, in which the lines were being searched for."""
         means = self.history.means()
-        edges = np.flatnonzero(np.diff(means[_GAP] > 0, prepend=False, append=False))
-        times_s = np.r_[0, means[_TIME]]
-        if spans := [(times_s[a], times_s[b] - times_s[a]) for a, b in edges.reshape(-1, 2)]:
-            shade = {"color": style.FAINT, "alpha": 0.3, "linewidth": 0, "label": "searching"}
-            ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), **shade)
+        gaps_s = style.stretches(means[_GAP] > 0, np.r_[0, means[_TIME]], means[_TIME])
+        style.shade(ax, gaps_s, style.FAINT, "searching")
         ax.set_xlabel("Time (s)")
-
-    @staticmethod
-    def _components(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
-        if (values > 0).any():
-            style.logarithmic(ax, "xy")
-            for component, colour in zip(values.T, style.SERIES, strict=False):
-                ax.plot(x, component, color=colour, linewidth=0.8)

@@ -1,7 +1,5 @@
 """The view of wide-field ODMR."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,10 +8,9 @@ from matplotlib.figure import Figure
 
 from ... import archive, models
 from ...models.nv.knowledge import prior_knowledge
-from ..follower import Row
 from ..sweeps import Sweeps
 from . import style
-from .base import Curve, Layout, View
+from .base import Curve, View
 from .broken_axis import skip_gaps
 from .field import FREQUENCY
 from .maps import Map, draw_map, maps_of
@@ -32,21 +29,15 @@ class WidefieldPlot(View):
     kind = "wide-field ODMR"
     size_in = (12.0, 6.2)
     grid: ClassVar = {"left": 0.05, "right": 0.94, "wspace": 0.5, "hspace": 0.4}
-
-    @property
-    def main_panel(self) -> str:
-        return "map3"
+    panels: ClassVar = [[*_MAP_PANELS], ["frame", "spectrum", "spectrum", "spectrum"]]
+    main_panel = "map3"
+    keeps = ("primary",)
 
     def begin(self) -> None:
         self.maps: Any = None
         self._stride, self._final = 1, False
         self._previewed_sweeps = 0
-        self._played: list[float] = []
         self._choose(None)
-
-    def add(self, stream: str, row: Row) -> None:
-        if stream == "primary":
-            self._played.append(row["freq_mhz"])
 
     def select(self, x: int, y: int) -> None:
         """Show the spectrum of this pixel."""
@@ -61,20 +52,12 @@ class WidefieldPlot(View):
         super().move_to(figure)
         figure.canvas.mpl_connect("button_press_event", self._on_click)
 
-    def layout(self) -> Layout:
-        return [list(_MAP_PANELS), ["frame", "spectrum", "spectrum", "spectrum"]]
-
     def arrange(self, axes: dict[str, Axes]) -> None:
         for name in _MAP_PANELS[1:]:
             axes[name].yaxis.label.set_visible(False)
         # Leave room for the frame's colour bar.
         left, bottom, width, height = axes["spectrum"].get_position().bounds
         axes["spectrum"].set_position((left + 0.05, bottom, width - 0.02, height))
-
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        if panel in _MAP_PANELS:
-            return partial(self._draw_map, _MAP_PANELS.index(panel))
-        return super().painter(panel)
 
     def sweeps_done(self) -> int:
         """The preview is fitted again whenever this has grown."""
@@ -111,7 +94,7 @@ class WidefieldPlot(View):
         ax.plot(curve.x, curve.y, "o-", color=style.DATA, ms=2, linewidth=0.5)
         self.skip_gaps(ax)
         ax.set(xlabel=curve.x_label, ylabel=curve.y_label)
-        if self._played:
+        if len(self._played):
             ax.set_title("Pixel ({}, {})".format(*self.pixel))
         if self.maps and self._stride == 1 and self.maps.ok[self.pixel[::-1]]:
             centres_mhz = self.maps.centres_mhz[:, *self.pixel[::-1]]
@@ -124,7 +107,7 @@ class WidefieldPlot(View):
         skip_gaps(ax, self.settings.get("freq_mhz", ()))
 
     def draw_frame(self, ax: Axes) -> None:
-        if self._played:
+        if len(self._played):
             with archive.open_frames(self.resources["frame"]) as frames:
                 latest = frames[len(self._played) - 1]
             self._draw_image(ax, Map("Latest frame", "counts", latest, "gray"), stride=1)
@@ -133,6 +116,10 @@ class WidefieldPlot(View):
     def pixel(self) -> tuple[int, int]:
         """The chosen (x, y); at first the middle."""
         return self._pixel or (self._shape[1] // 2, self._shape[0] // 2)
+
+    @property
+    def _played(self) -> np.ndarray:
+        return self.kept["primary"]["freq_mhz"]
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -163,13 +150,13 @@ class WidefieldPlot(View):
         known["orientation"] = self.settings.get("orientation")
         self.maps = models.fit_cube(averaged.freq_mhz, averaged, workers=1, **known)
 
-    def _draw_map(self, index: int, ax: Axes) -> None:
+    def draw_map(self, ax: Axes, number: int) -> None:
         found = maps_of(self.maps) if self.maps else []
-        if index < len(found):
-            self._draw_image(ax, found[index], self._stride)
+        if number <= len(found):
+            self._draw_image(ax, found[number - 1], self._stride)
         else:
             ax.set_axis_off()
-            style.note(ax, "" if index or self.maps else "Maps follow the first sweep.")
+            style.note(ax, "" if number > 1 or self.maps else "Maps follow the first sweep.")
 
     def _draw_image(self, ax: Axes, shown: Map, stride: int) -> None:
         side_um = self.settings.get("pixel_um")

@@ -101,7 +101,7 @@ class Display(DuringTask):
         view = ours.OptimaPlot.unshown()
         for run in each_run(runs):
             self._archive.replay(run, view.follow)
-        if not view.runs:
+        if not view.schemes():
             raise ValueError("None of these runs is an optimisation")
         choose_screen(self._figures).show(view)
         return view
