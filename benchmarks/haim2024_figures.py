@@ -1,24 +1,34 @@
 """Redraw Figures 2 to 5 and S1 of Haim et al. (arXiv:2409.12820), with our methods beside theirs.
 
-The paper's sizes take hours; --reduced takes about eleven minutes.
+The paper's sizes take about a quarter of an hour, and --reduced a third of that. Each trained network
+is kept beside the figures, and --resume uses those again.
 """
 
 import argparse
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from haim2024 import RIG_RANGE, load_high_field
 
-from spinsky.models import AdaptiveOdmr, Calibration, calibrate, estimate_field, train_network
+from spinsky.models import (
+    AdaptiveOdmr,
+    Calibration,
+    calibrate,
+    estimate_field,
+    load_network,
+    train_network,
+)
 from spinsky.models.networks import paper
 from spinsky.models.nv.bounds import cramer_rao
 
 OUTPUT = Path(__file__).parent / "output"
 POINTS = (600, 300, 120, 60, 30)
+# Curves that need no network for each size have more points.
+MORE_POINTS = (600, 300, 200, 150, 120, 100, 75, 60, 40, 30)
 ADAPTIVE_POINTS = (12, 20, 30, 60, 120)
 PAPER_NOISE = (0.0002, 0.001)
 # The text does not define its SNR. These are the noise levels of the authors' published settings.
@@ -26,23 +36,24 @@ BY_SNR = {f"SNR {snr}": {"noise": (σ, σ)} for snr, σ in ((10, 2e-4), (4, 6e-4
 BY_WIDTH = {f"FWHM {mhz} MHz": {"fwhm_mhz": (mhz, mhz)} for mhz in (6, 10, 15)}
 APART_MHZ = 10
 MEAN_MISS_PER_SIGMA = np.sqrt(2 / np.pi)
+# The authors' code takes a fit's confidence from its 95 % interval, and caps errors at 100 MHz.
+CONFIDENCE_SIGMAS, LARGEST_MHZ = 1.96, 100
 
 
 @dataclass(frozen=True)
 class Size:
     mlp: paper.Hyperparameters
-    epochs: int
-    fits: int  # Spectra for each point of a fit's curve. The networks are tested on 2,000.
+    fits: int  # Spectra for estimate_field and the limit. The paper's methods are tested on 2,000.
     our_steps: int | None
 
 
-FULL = Size(paper.Hyperparameters(), 100, 2000, None)
-REDUCED = Size(paper.Hyperparameters(width=256), 100, 40, 1000)
+FULL = Size(paper.Hyperparameters(), 200, None)
+REDUCED = Size(paper.Hyperparameters(width=128), 20, 500)
 
 
-def curve(error_mhz, spectra):
+def curve(error_mhz, spectra, sizes=POINTS):
     """An error for each number of points, from every k-th point of the spectra."""
-    return {points: error_mhz(spectra.subsampled(600 // points)) for points in POINTS}
+    return {points: error_mhz(spectra.subsampled(600 // points)) for points in sizes}
 
 
 def mae_mhz(centres_mhz, test):
@@ -50,7 +61,10 @@ def mae_mhz(centres_mhz, test):
 
 
 def interpolating(network, test):
-    return curve(lambda t: mae_mhz(network.predict_interpolated(t.spectra, t.freq_mhz), t), test)
+    def error_mhz(t):
+        return mae_mhz(network.predict_interpolated(t.spectra, t.freq_mhz), t)
+
+    return curve(error_mhz, test, MORE_POINTS)
 
 
 def lorentzian(test, interpolated=False, normalised=True):
@@ -58,10 +72,10 @@ def lorentzian(test, interpolated=False, normalised=True):
         if interpolated:
             sweeps = sweeps.interpolated(test.freq_mhz)
         centres, errors = paper.fit_lorentzians(sweeps.freq_mhz, sweeps.spectra)
-        score = paper.score(centres, sweeps.centres_mhz, errors)
-        return score.normalised_error_mhz if normalised else score.mae_mhz
+        score = paper.score(centres, sweeps.centres_mhz, CONFIDENCE_SIGMAS * errors)
+        return min(score.normalised_error_mhz if normalised else score.mae_mhz, LARGEST_MHZ)
 
-    return curve(error_mhz, test)
+    return curve(error_mhz, test, MORE_POINTS)
 
 
 def estimator(test, calibration, field_range):
@@ -106,48 +120,64 @@ def adaptive(test, calibration):
     return {points: mae_mhz(centres, test) for points, centres in found.items()}
 
 
+def varied(apart_mhz=0, **variation):
+    spectra = paper.synthetic_spectra(18_000, seed=0, **variation).separated(apart_mhz)
+    return spectra[:10_000], spectra[10_000:12_000]
+
+
 class Experiments:
     """The paper's sets, and the networks trained on them."""
 
-    def __init__(self, size):
-        self.size = size
+    def __init__(self, size, resume):
+        self.size, self.folder = size, OUTPUT / f"haim2024_networks_{size.mlp.width}"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for path in [] if resume else self.folder.glob("*.safetensors"):
+            path.unlink()
         spectra = paper.synthetic_spectra(14_000, seed=0)
-        self.sets, self.test = (spectra[:10_000], spectra[10_000:12_000]), spectra[12_000:]
+        self.test = spectra[12_000:]
         data = load_high_field()
         real = paper.LabelledSpectra(data.freq_mhz, data.signals, data.centres_mhz)
         self.real_training, self.real_test = real[::2], real[1::2]
         mixed = paper.synthetic_spectra(1000, data.freq_mhz, seed=1) + self.real_training
-        self.real_sets = mixed, self.real_test
-        self.trained = cache(self._train)
+        self.sets = {
+            "usual": lambda: (spectra[:10_000], spectra[10_000:12_000]),
+            "small": lambda: (spectra[:1000], spectra[10_000:10_200]),
+            "mixed": lambda: (mixed, self.real_test),
+            "apart": partial(varied, APART_MHZ),
+            "widths": partial(varied, fwhm_mhz=(5, 16)),
+            "snr4": partial(varied, **BY_SNR["SNR 4"]),
+        }
 
-    def _train(self, sets, points=600):
-        sets = [part.subsampled(600 // points) for part in sets]
-        return paper.train_paper_network(*sets, self.size.mlp, 0, epochs=self.size.epochs)
+    def kept(self, name, train):
+        if not (path := self.folder / f"{name}.safetensors").exists():
+            train().save(path)
+        return load_network(path)
 
-    def one_per_size(self, sets, test):
+    def trained(self, name, points=600):
+        def train():
+            sets = [part.subsampled(600 // points) for part in self.sets[name]()]
+            return paper.train_paper_network(*sets, self.size.mlp, 0)
+
+        return self.kept(f"{name}_{points}", train)
+
+    def one_per_size(self, name, test):
         return curve(
-            lambda t: mae_mhz(self.trained(sets, len(t.freq_mhz)).predict(t.spectra), t), test
+            lambda t: mae_mhz(self.trained(name, len(t.freq_mhz)).predict(t.spectra), t), test
         )
 
-    def trained_on(self, apart_mhz=0, **variation):
-        if not (apart_mhz or variation):
-            return self.trained(self.sets, 600)
-        spectra = paper.synthetic_spectra(18_000, seed=0, **variation).separated(apart_mhz)
-        return self._train((spectra[:10_000], spectra[10_000:12_000]))
-
     def figures_2_and_s1(self):
-        few, physics = self.test[: self.size.fits], physics_curves(self.size.fits)
+        physics = physics_curves(self.size.fits)
         apart = self.test.separated(APART_MHZ)
         fits = {
-            "subsampled": lorentzian(few),
-            "interpolated": lorentzian(few, interpolated=True),
-            "interpolated, lines apart": lorentzian(apart[: self.size.fits], interpolated=True),
+            "subsampled": lorentzian(self.test),
+            "interpolated": lorentzian(self.test, interpolated=True),
+            "interpolated, lines apart": lorentzian(apart, interpolated=True),
         }
-        some = [self.trained(self.sets, points) for points in (600, 60)]
+        some = [self.trained("usual", points) for points in (600, 60)]
         mlps = {
-            "one per size": self.one_per_size(self.sets, self.test),
-            "interpolated": interpolating(self.trained_on(), self.test),
-            "interpolated, lines apart": interpolating(self.trained_on(APART_MHZ), apart),
+            "one per size": self.one_per_size("usual", self.test),
+            "interpolated": interpolating(self.trained("usual"), self.test),
+            "interpolated, lines apart": interpolating(self.trained("apart"), apart),
             "hybrid of 600 and 60": curve(
                 lambda t: mae_mhz(paper.predict_hybrid(some, t.spectra, t.freq_mhz), t), self.test
             ),
@@ -167,11 +197,11 @@ class Experiments:
         fields_mt = [estimate_field(test.freq_mhz, row).field_mt for row in test.spectra]
 
         def ours(t):
-            network = train_network(t.freq_mhz, RIG_RANGE, 0, steps=self.size.our_steps)
-            return mae_mhz(network.predict(t.spectra), t)
+            train = partial(train_network, t.freq_mhz, RIG_RANGE, 0, steps=self.size.our_steps)
+            return mae_mhz(self.kept(f"ours_{len(t.freq_mhz)}", train).predict(t.spectra), t)
 
         return {
-            "paper's MLP": self.one_per_size(self.real_sets, test),
+            "paper's MLP": self.one_per_size("mixed", test),
             "Lorentzian fit": lorentzian(test),
             "estimate_field": estimator(test, rig, RIG_RANGE),
             "Cramér-Rao limit": limit(test, [(rig, field) for field in fields_mt]),
@@ -181,19 +211,19 @@ class Experiments:
 
     def figure_3(self):
         sets = {
-            "10,000 simulated": self.sets,
-            "1,000 simulated": (self.sets[0][:1000], self.sets[1][:200]),
-            f"1,000 simulated + {len(self.real_training)} measured": self.real_sets,
+            "10,000 simulated": "usual",
+            "1,000 simulated": "small",
+            f"1,000 simulated + {len(self.real_training)} measured": "mixed",
         }
-        errors = {name: self.trained(pair, 600).validation_mae_mhz for name, pair in sets.items()}
+        errors = {name: self.trained(key).validation_mae_mhz for name, key in sets.items()}
         return {"Validation error": {name: dict(enumerate(e, 1)) for name, e in errors.items()}}
 
     def figure_4(self):
         panels = {
-            "(a) Trained at FWHM 10 MHz": (self.trained_on(), BY_WIDTH),
-            "(b) Trained at FWHM 5-16 MHz": (self.trained_on(fwhm_mhz=(5, 16)), BY_WIDTH),
-            "(c) Trained at SNR 4": (self.trained_on(**BY_SNR["SNR 4"]), BY_SNR),
-            "(d) Trained at SNR 2.5-10": (self.trained_on(), BY_SNR),
+            "(a) Trained at FWHM 10 MHz": (self.trained("usual"), BY_WIDTH),
+            "(b) Trained at FWHM 5-16 MHz": (self.trained("widths"), BY_WIDTH),
+            "(c) Trained at SNR 4": (self.trained("snr4"), BY_SNR),
+            "(d) Trained at SNR 2.5-10": (self.trained("usual"), BY_SNR),
         }
         return {
             f"{title}, simulated": {
@@ -238,14 +268,12 @@ def draw(number, panels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reduced", action="store_true", help=str(REDUCED))
-    experiments = Experiments(REDUCED if parser.parse_args().reduced else FULL)
-    figures = dict(zip(("2", "S1"), experiments.figures_2_and_s1(), strict=True))
-    figures |= {
-        "3": experiments.figure_3(),
-        "4": experiments.figure_4(),
-        "5": experiments.figure_5(),
-    }
-    OUTPUT.mkdir(exist_ok=True)
+    parser.add_argument("--resume", action="store_true", help="use the networks of the last run")
+    given = parser.parse_args()
+    experiments = Experiments(REDUCED if given.reduced else FULL, given.resume)
+    figures = {"3": experiments.figure_3(), "4": experiments.figure_4()}
+    figures |= zip(("2", "S1"), experiments.figures_2_and_s1(), strict=True)
+    figures["5"] = experiments.figure_5()
     (OUTPUT / "haim2024_figures.json").write_text(json.dumps(figures, indent=1))
     for number, panels in figures.items():
         draw(number, panels)

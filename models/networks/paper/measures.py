@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import leastsq
+from scipy.signal import find_peaks, savgol_filter
 
-from ... import spectrum
 from ...nv.hamiltonian import GAMMA_MHZ_PER_MT
+from ..inputs import standardise
+
+# As the authors' code has them: the span of the smoothing, the share of a line's height that a
+# peak must reach, and the half width that a fit starts from.
+SMOOTHED_SHARE, LOWEST_PEAK, FIRST_HWHM_MHZ = 0.025, 0.4, 3.5
 
 
 @dataclass(frozen=True)
@@ -39,20 +45,38 @@ def score(
 
 
 def fit_lorentzians(freq_mhz: np.ndarray, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Centres and their errors, each ``(n, 8)``; NaN where eight lines were not resolved.
-
-    Where two lines merge, a fit of eight spends the spare one on noise or on splitting some peak.
-    So a success needs lines a full width apart, and none under half the median height.
-    """
-    found = np.full((2, len(spectra), 8), np.nan)
-    for row, signal in enumerate(spectra):
-        fit = spectrum.fit_spectrum(freq_mhz, signal, lines=8, shape="lorentzian")
-        if fit.ok and _has_eight_clear_lines(fit):
-            found[:, row] = fit.centres_mhz, fit.centre_errors_mhz
+    """Centres and their errors, each ``(n, 8)``; NaN unless the smoothed sweep has eight peaks."""
+    found, order = np.full((2, len(spectra), 8), np.nan), np.argsort(freq_mhz)
+    freq_mhz, rows = freq_mhz[order], standardise(spectra, freq_mhz)[:, order].astype(float)
+    rows -= np.median(rows, axis=1, keepdims=True)
+    window = max(round(SMOOTHED_SHARE * len(freq_mhz)) | 1, 3)
+    for row, smooth in enumerate(savgol_filter(rows, window, 2)):
+        peaks = find_peaks(smooth, height=0)[0]
+        if len(peaks) < 8 or len(freq_mhz) <= 25:
+            continue
+        peaks = peaks[smooth[peaks] > LOWEST_PEAK * np.median(np.sort(smooth[peaks])[-8:])]
+        if len(peaks) == 8:
+            start = np.r_[freq_mhz[peaks], [FIRST_HWHM_MHZ] * 8, smooth[peaks], 0]
+            found[:, row] = _fit(freq_mhz, rows[row], start)
     return found[0], found[1]
 
 
-def _has_eight_clear_lines(fit: spectrum.SpectrumFit) -> bool:
-    apart = np.diff(fit.centres_mhz) >= (fit.fwhm_mhz[1:] + fit.fwhm_mhz[:-1]) / 2
-    heights = np.abs(fit.amplitudes)
-    return bool(apart.sum() == 7 and heights.min() >= np.median(heights) / 2)
+def _fit(freq_mhz: np.ndarray, signal: np.ndarray, start: np.ndarray) -> np.ndarray | float:
+    """The parameters are the centres, the half widths, the heights and an offset."""
+
+    def slopes(values: np.ndarray) -> np.ndarray:
+        centres, hwhms, heights = values[:-1].reshape(3, 8, 1)
+        distances = (freq_mhz - centres) / hwhms
+        lines = 1 / (1 + distances**2)
+        by_centre = 2 * heights * distances * lines**2 / hwhms
+        return np.vstack([by_centre, by_centre * distances, lines, np.ones(len(signal))])
+
+    def misses(values: np.ndarray) -> np.ndarray:
+        return values[16:] @ slopes(values)[16:] - signal
+
+    values, covariance, *_ = leastsq(misses, start, (), slopes, True, True, 1e-5, maxfev=40)
+    if covariance is None or (variances := covariance.diagonal()[:8]).min() <= 0:
+        return np.nan
+    return np.array(
+        [values[:8], np.sqrt(variances / (len(signal) - 25) * sum(misses(values) ** 2))]
+    )
