@@ -1,7 +1,7 @@
 """Redraw Figures 2 to 5 and S1 of Haim et al. (arXiv:2409.12820), with our methods beside theirs.
 
-The paper's sizes take about a quarter of an hour, and --reduced a third of that. Each trained network
-is kept beside the figures, and --resume uses those again.
+The paper's sizes take about a quarter of an hour, and --reduced a third of that. Each trained
+network is kept beside the figures, and --resume uses those again.
 """
 
 import argparse

@@ -20,6 +20,7 @@ from .source import MicrowaveSource
 
 log = logging.getLogger(__name__)
 
+Floats = NDArray[np.float64]
 Exposed = TypeVar("Exposed")
 Measured = TypeVar("Measured")
 
@@ -34,7 +35,7 @@ _MOST_SATURATED = 0.5  # With more of its pixels saturated, no map is ok.
 class Block:
     """Frequencies to measure, in order."""
 
-    freq_mhz: NDArray[np.float64]
+    freq_mhz: Floats
     dwell_s: float
     reference: bool = False
 
@@ -47,17 +48,17 @@ class Block:
 class Points:
     """A measured block. With a `reference` (microwaves off), `signal` is the ratio to it."""
 
-    freq_mhz: NDArray[np.float64]
-    signal: NDArray[np.float64]
-    reference: NDArray[np.float64] | None
-    time_s: NDArray[np.float64]
+    freq_mhz: Floats
+    signal: Floats
+    reference: Floats | None
+    time_s: Floats
 
 
 @dataclass(frozen=True)
 class Shots:
     """Camera frames to take, in order."""
 
-    freq_mhz: NDArray[np.float64]
+    freq_mhz: Floats
     view: View
     reference: bool
 
@@ -114,10 +115,12 @@ class Sweeper:
 
     def _points(self, block: Block) -> Points:
         lists = self._lists(block)
-        return self._attempt(
-            block.freq_mhz[0],
-            lambda: self._triggered(block, lists) if lists else self._stepped(block),
-        )
+        measure = partial(self._triggered, block, lists) if lists else partial(self._stepped, block)
+        played_mhz, driven, undriven, time_s = self._attempt(block.freq_mhz[0], measure)
+        if not block.reference:
+            return Points(played_mhz, driven, None, time_s)
+        ratio = np.divide(driven, undriven, out=np.full_like(driven, np.nan), where=undriven != 0)
+        return Points(played_mhz, ratio, undriven, time_s)
 
     def _points_or_error(self, block: Block) -> Points | Exception:
         try:
@@ -128,17 +131,14 @@ class Sweeper:
     def _images(self, shots: Shots) -> Images:
         camera, images = self._camera, Images()
         assert camera is not None
-
-        def stepped(freq_mhz: float) -> Image:
-            point = self._point(freq_mhz, lambda: camera.driver.expose(shots.view), shots.reference)
-            return Image(*point, self._clock.now_s())
-
+        expose = partial(camera.driver.expose, shots.view)
         try:
             camera.wait_until_cold()
             images.temperature_c = camera.driver.temperature_c()
             images.taken = self._listed_images(camera, shots)
             for freq_mhz in shots.freq_mhz[len(images.taken) :].tolist():
-                images.taken.append(self._attempt(freq_mhz, partial(stepped, freq_mhz)))
+                step = partial(self._point, freq_mhz, expose, shots.reference)
+                images.taken.append(Image(*self._attempt(freq_mhz, step)))
             for image in images.taken[:: max(len(images.taken) - 1, 1)]:
                 camera.check_saturation(image.frame, _MOST_SATURATED)
         except InstrumentError as error:
@@ -213,26 +213,20 @@ class Sweeper:
 
     def _point(
         self, freq_mhz: float, expose: Callable[[], Exposed], reference: bool
-    ) -> tuple[float, Exposed, Exposed | None]:
-        played_mhz = self._source.tune(freq_mhz)
-        driven = expose()
-        if not reference:
-            return played_mhz, driven, None
-        with self._source.blanked():
-            return played_mhz, driven, expose()
+    ) -> tuple[float, Exposed, Exposed | None, float]:
+        """The frequency as played, the exposure, any with the microwaves off, and the time."""
+        played_mhz, driven, undriven = self._source.tune(freq_mhz), expose(), None
+        if reference:
+            with self._source.blanked():
+                undriven = expose()
+        return played_mhz, driven, undriven, self._clock.now_s()
 
-    def _stepped(self, block: Block) -> Points:
-        def expose() -> float:
-            return self._detector.expose(block.dwell_s)
+    def _stepped(self, block: Block) -> Floats:
+        expose = partial(self._detector.expose, block.dwell_s)
+        rows = [self._point(each, expose, block.reference) for each in block.freq_mhz.tolist()]
+        return np.array(rows, dtype=float).T
 
-        rows = [
-            (*self._point(freq_mhz, expose, block.reference), self._clock.now_s())
-            for freq_mhz in block.freq_mhz.tolist()
-        ]
-        played_mhz, driven, undriven, time_s = np.array(rows, dtype=float).T
-        return _points_from(played_mhz, driven, undriven if block.reference else None, time_s)
-
-    def _lists(self, block: Block) -> list[NDArray[np.float64]]:
+    def _lists(self, block: Block) -> list[Floats]:
         """The block as lists that the source can play, with NaN for references; or else none."""
         source, count = self._source, len(block.freq_mhz)
         if not (source.lists and self._detector.paces_source and count >= _FEWEST_TRIGGERED_POINTS):
@@ -245,14 +239,12 @@ class Sweeper:
         lists = [each.ravel() for each in np.array_split(steps_mhz, parts)]
         return lists if all(source.plays(each, period_s) for each in lists) else []
 
-    def _triggered(self, block: Block, lists: list[NDArray[np.float64]]) -> Points:
+    def _triggered(self, block: Block, lists: list[Floats]) -> Floats:
         steps = np.hstack([self._play(each, block.dwell_s) for each in lists])
-        played_mhz, signal, time_s = steps
-        if block.reference:
-            return _points_from(played_mhz[::2], signal[::2], signal[1::2], time_s[::2])
-        return _points_from(played_mhz, signal, None, time_s)
+        played_mhz, signal, time_s = steps.reshape(3, len(block.freq_mhz), -1)
+        return np.array([played_mhz[:, 0], signal[:, 0], signal[:, -1], time_s[:, 0]])
 
-    def _play(self, freq_mhz: NDArray[np.float64], dwell_s: float) -> NDArray[np.float64]:
+    def _play(self, freq_mhz: Floats, dwell_s: float) -> Floats:
         """The frequencies of one list as played, their signals and their times."""
         source, count = self._source, len(freq_mhz)
         timing = source.settle_s, dwell_s
@@ -266,17 +258,6 @@ class Sweeper:
         return np.array([played_mhz, signal, time_s], dtype=np.float64)
 
 
-def _with_references(freq_mhz: NDArray[np.float64], reference: bool) -> NDArray[np.float64]:
+def _with_references(freq_mhz: Floats, reference: bool) -> Floats:
     """A row for each frequency, followed if asked by NaN for the microwaves being off."""
     return np.c_[freq_mhz, np.full((len(freq_mhz), int(reference)), np.nan)]
-
-
-def _points_from(
-    freq_mhz: NDArray[np.float64],
-    driven: NDArray[np.float64],
-    undriven: NDArray[np.float64] | None,
-    time_s: NDArray[np.float64],
-) -> Points:
-    if undriven is not None:
-        driven = np.divide(driven, undriven, out=np.full_like(driven, np.nan), where=undriven != 0)
-    return Points(freq_mhz, driven, undriven, time_s)

@@ -2,29 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from ..formatting import Result
 from ..nv.field_range import FieldRange
 from ..nv.hamiltonian import Hyperfine
 from ..nv.symmetry import OPERATIONS, Symmetry, images_mt
-from . import storage
-from .inputs import Bins, checked_grid, standardise
+from .inputs import Bins, standardise
 from .layers import LineFinder
 from .misfit import may_lack_lines, misfit
 from .reader import MAY_LACK_LINES, Reader
-from .runtime import best_device
 
 # Spectra are read this many at a time, which keeps memory flat and the work in the cache.
 CHUNK = 1024
 OUTSIDE_SIGMAS = 3.0
 # A reading is doubted once the network puts the odds that it has lost a line above 1 to 9.
 LOST_LOGIT = np.log(1 / 9)
+_KEPT = "hyperfine", "misfit_limit", "typical_error_mhz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +51,7 @@ class NetworkEstimate(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Network(Reader):
+class Network(Reader[LineFinder]):
     """Made by ``train_network``. It reads dips or peaks in any unit.
 
     Spectra from another grid need their ``freq_mhz``, and are interpolated or refused.
@@ -64,7 +61,6 @@ class Network(Reader):
     KIND: ClassVar[str] = "line-finder"
 
     _bins: Bins
-    _finder: LineFinder
     hyperfine: Hyperfine
     misfit_limit: float
     typical_error_mhz: float
@@ -72,7 +68,7 @@ class Network(Reader):
     def predict(self, spectra: ArrayLike, freq_mhz: ArrayLike | None = None) -> np.ndarray:
         """The sorted centres ``(n, 8)`` in MHz of spectra ``(n, frequency)``, with no checks."""
         chunks = self._standardised_chunks(spectra, freq_mhz)
-        return np.concatenate([self._finder.read(c).centres_mhz for c in chunks], dtype=float)
+        return np.concatenate([self.layers.read(c).centres_mhz for c in chunks], dtype=float)
 
     def estimate(self, spectra: ArrayLike, freq_mhz: ArrayLike | None = None) -> NetworkEstimate:
         """Centres and fields with errors, and a flag on spectra it was not trained for."""
@@ -82,34 +78,16 @@ class Network(Reader):
         symmetry = "sorted" if self.field_range.is_any_direction else "range"
         return NetworkEstimate(reason == "", reason, centres, errors, field, field_errors, symmetry)
 
-    def save(self, path: str | Path) -> None:
-        """Write a safetensors file for ``load_network``, with the grid and the range."""
-        settings = {
-            "freq_mhz": self.freq_mhz.tolist(),
-            "field_range": self.field_range.to_dict(),
-            "bin_mhz": self._bins.width_mhz,
-            "window": self._finder.window,
-            "hyperfine": self.hyperfine,
-            "misfit_limit": self.misfit_limit,
-            "typical_error_mhz": self.typical_error_mhz,
-        }
-        storage.write(path, self.KIND, settings, self._finder)
-
     @classmethod
-    def restore(cls, settings: dict[str, Any], weights: dict[str, Tensor]) -> Self:
-        """The reverse of ``save``, given what the file holds."""
-        freq_mhz = checked_grid(settings["freq_mhz"])
-        bins = Bins(freq_mhz, settings["bin_mhz"])
-        finder = storage.filled(lambda: LineFinder(bins.freq_mhz, settings["window"]), weights)
-        return cls(
-            freq_mhz,
-            FieldRange.from_dict(settings["field_range"]),
-            bins,
-            finder.to(best_device()),
-            settings["hyperfine"],
-            settings["misfit_limit"],
-            settings["typical_error_mhz"],
-        )
+    def untrained(cls, freq_mhz: np.ndarray, field_range: FieldRange, kept: dict[str, Any]) -> Self:
+        """One with the settings that a file has kept, to put its weights in."""
+        bins = Bins(freq_mhz, kept["bin_mhz"])
+        finder = LineFinder(bins.freq_mhz, kept["window"])
+        return cls(freq_mhz, field_range, finder, bins, *(kept[name] for name in _KEPT))
+
+    def _settings(self) -> dict[str, Any]:
+        sizes = {"bin_mhz": self._bins.width_mhz, "window": self.layers.window}
+        return sizes | {name: getattr(self, name) for name in _KEPT}
 
     def _max_gap_mhz(self) -> float:
         return 0.75 * self._bins.width_mhz
@@ -127,7 +105,7 @@ class Network(Reader):
             yield standardise(self._bins.average(on_grid), self._bins.freq_mhz)
 
     def _estimate_chunk(self, spectra: np.ndarray) -> tuple[np.ndarray, ...]:
-        reading = self._finder.read(spectra)
+        reading = self.layers.read(spectra)
         distances_mt = self.field_range.distance_mt(images_mt(reading.field_mt))
         to_range = OPERATIONS[distances_mt.round(9).argmin(axis=1)]
         field_mt = np.einsum("nij,nj->ni", to_range, reading.field_mt)

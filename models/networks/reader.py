@@ -1,10 +1,15 @@
 """What every kind of network offers."""
 
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from safetensors.torch import save
+from torch import nn
 
 from .. import nv
 from ..nv import Calibration, FieldEstimate, FieldRange
@@ -12,17 +17,23 @@ from ..nv.fitting.points import checked_points
 from ..nv.sweeps import average_points
 from .inputs import checked_grid, checked_spectra, interpolate, require_cover
 
+FORMAT, VERSION = "spinsky-odmr-network", 1
 # Linear interpolation across this much leaves the narrowest usual line in its place.
 MAX_GAP_MHZ = 2.5
 MAY_LACK_LINES = "lines may be dark or beyond the sweep: `estimate_field` can tell"
 
+Layers = TypeVar("Layers", bound=nn.Module)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reader(ABC):
+class Reader(ABC, Generic[Layers]):
     """Reads spectra measured at ``freq_mhz`` in fields from ``field_range``."""
+
+    KIND: ClassVar[str]
 
     freq_mhz: np.ndarray
     field_range: FieldRange
+    layers: Layers
 
     def __repr__(self) -> str:
         sweep = f"{len(self.freq_mhz)} points, {self.freq_mhz.min():g}-{self.freq_mhz.max():g} MHz"
@@ -35,6 +46,19 @@ class Reader(ABC):
     @abstractmethod
     def _first_guess(self, signal: np.ndarray) -> tuple[np.ndarray, str]:
         """One spectrum's field in mT, and why it is not to be trusted, if it is not."""
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """What ``untrained`` needs to build it again."""
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file for ``load_network``: numbers and text, but never code."""
+        sweep = {"freq_mhz": self.freq_mhz.tolist(), "field_range": self.field_range.to_dict()}
+        metadata = {"format": FORMAT, "version": str(VERSION), "kind": self.KIND}
+        metadata["settings"] = json.dumps(sweep | self._settings())
+        partial = Path(f"{path}.partial")  # So that a failure leaves an earlier file whole.
+        partial.write_bytes(save(self.layers.state_dict(), metadata))
+        partial.replace(path)
 
     def check_grid(self, freq_mhz: ArrayLike) -> None:
         """Raise ValueError unless spectra measured at ``freq_mhz`` can be read."""

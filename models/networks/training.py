@@ -93,8 +93,8 @@ def train_network(
     return Network(
         freq,
         examples.field_range,
-        bins,
         finder,
+        bins,
         rigs.hyperfine,
         misfit_limit=float(np.quantile(misfits, 1 - FALSE_ALARMS)),
         typical_error_mhz=float(np.median(abs(reading.centres_mhz - held_out.centres_mhz).mean(1))),

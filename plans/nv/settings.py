@@ -81,9 +81,8 @@ def seconds_per_point(nv: NvRig, dwell_s: float | None, reference: bool) -> floa
 def points_in_a_search_list(nv: NvRig, dwell_s: float | None, reference: bool) -> int:
     """How many points a search should choose at once; none if they are better stepped."""
     points = SEARCH_LIST_S / seconds_per_point(nv, dwell_s, reference)
-    if points < 2 or not nv.sweeper.times_any_order(
-        nv.detector.checked_exposure_s(dwell_s), reference
-    ):
+    dwell_s = nv.detector.checked_exposure_s(dwell_s)
+    if points < 2 or not nv.sweeper.times_any_order(dwell_s, reference):
         return 0
     if nv.source.lists and nv.source.lists.learns:
         points *= _LEARNT_LIST_TIMES

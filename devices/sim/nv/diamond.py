@@ -1,7 +1,7 @@
 """The fluorescence of NV centres under light, microwaves and a magnetic field."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ Vector = tuple[float, float, float]
 _RELAXATION = 0.05
 _DRIFT_PERIOD_S = 1800.0
 _DEEPEST_DIP = 0.96
+_D_DECIMALS = 3  # Within a kHz, the lines follow D to a few Hz.
 
 
 class NvSimulation(Settings):
@@ -112,7 +113,11 @@ class Diamond:
     def lines_mhz(self, time_s: ArrayLike, local_field_mt: np.ndarray | float = 0.0) -> Floats:
         """The eight resonances `(..., 8)`, axis by axis, even of axes that hold no NV."""
         strain = self.simulation.strain_mhz, self.simulation.e_mhz
-        lines = resonances_mhz(self.field_mt(time_s) + local_field_mt, self.d_mhz(time_s), *strain)
+        field_mt, d_mhz = self.field_mt(time_s) + local_field_mt, self.d_mhz(time_s)
+        if field_mt.shape == (1, 3):  # A stepped point, whose field is mostly that of the last.
+            near_mhz = round(d_mhz.item(), _D_DECIMALS)
+            return _remembered_mhz(tuple(field_mt[0]), near_mhz, *strain) + (d_mhz - near_mhz)
+        lines = resonances_mhz(field_mt, d_mhz, *strain)
         return lines.reshape(*lines.shape[:-2], 8)
 
     def pumping(self, laser_w: float) -> float:
@@ -138,6 +143,11 @@ class Diamond:
         sides_mhz = np.array([hop_mhz, -hop_mhz] if hop_mhz else [0], detuning_mhz.dtype)
         dips = sum_of_lines(sides_mhz, detuning_mhz, depths, *shape)
         return (dips[..., 0] - dips[..., 1]) / 2 if hop_mhz else dips[..., 0]
+
+
+@lru_cache(maxsize=1)
+def _remembered_mhz(field_mt: Vector, d_mhz: float, strain_mhz: tuple, e_mhz: float) -> Floats:
+    return resonances_mhz(field_mt, d_mhz, strain_mhz, e_mhz).reshape(1, 8)
 
 
 @cache

@@ -50,7 +50,7 @@ def fit_lorentzians(freq_mhz: np.ndarray, spectra: np.ndarray) -> tuple[np.ndarr
     freq_mhz, rows = freq_mhz[order], standardise(spectra, freq_mhz)[:, order].astype(float)
     rows -= np.median(rows, axis=1, keepdims=True)
     window = max(round(SMOOTHED_SHARE * len(freq_mhz)) | 1, 3)
-    for row, smooth in enumerate(savgol_filter(rows, window, 2)):
+    for row, smooth in enumerate(np.asarray(savgol_filter(rows, window, 2))):
         peaks = find_peaks(smooth, height=0)[0]
         if len(peaks) < 8 or len(freq_mhz) <= 25:
             continue

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from torch import Tensor, nn
 from tqdm.auto import trange
 
 from ...nv.field_range import FieldRange
-from .. import storage
 from ..inputs import checked_grid, checked_spectra, interpolate, require_cover, standardise
 from ..layers import FIELD_FROM_CENTRES
 from ..reader import Reader
@@ -67,18 +65,17 @@ class Perceptron(nn.Module):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PaperNetwork(Reader):
+class PaperNetwork(Reader[Perceptron]):
     """Made by ``train_paper_network``. It gives centres only: no errors and no flags."""
 
     KIND: ClassVar[str] = "paper-mlp"
 
     hyperparameters: Hyperparameters
     validation_mae_mhz: tuple[float, ...]  # After each epoch; the best epoch's weights are kept.
-    _perceptron: Perceptron
 
     def predict(self, spectra: ArrayLike, freq_mhz: ArrayLike | None = None) -> np.ndarray:
         """The sorted centres ``(n, 8)`` in MHz of spectra ``(n, frequency)``, with no checks."""
-        return self._perceptron.read(standardise(self._on_grid(spectra, freq_mhz), self.freq_mhz))
+        return self.layers.read(standardise(self._on_grid(spectra, freq_mhz), self.freq_mhz))
 
     def predict_interpolated(self, spectra: ArrayLike, freq_mhz: ArrayLike) -> np.ndarray:
         """As ``predict``, for a sweep over the same span however coarse, at a cost in accuracy."""
@@ -89,29 +86,15 @@ class PaperNetwork(Reader):
         require_cover(np.append(freq, ends_mhz), self.freq_mhz, 2 * step_mhz)
         return self.predict(interpolate(checked_spectra(spectra, freq), freq, self.freq_mhz))
 
-    def save(self, path: str | Path) -> None:
-        """Write a safetensors file for ``load_network``, with the grid and the range."""
-        settings = {
-            "freq_mhz": self.freq_mhz.tolist(),
-            "field_range": self.field_range.to_dict(),
-            "hyperparameters": asdict(self.hyperparameters),
-            "validation_mae_mhz": self.validation_mae_mhz,
-        }
-        storage.write(path, self.KIND, settings, self._perceptron)
-
     @classmethod
-    def restore(cls, settings: dict[str, Any], weights: dict[str, Tensor]) -> Self:
-        """The reverse of ``save``, given what the file holds."""
-        freq_mhz = checked_grid(settings["freq_mhz"])
-        chosen = Hyperparameters(**settings["hyperparameters"])
-        perceptron = storage.filled(lambda: Perceptron(len(freq_mhz), chosen), weights)
-        return cls(
-            freq_mhz,
-            FieldRange.from_dict(settings["field_range"]),
-            chosen,
-            tuple(settings["validation_mae_mhz"]),
-            perceptron.to(best_device()),
-        )
+    def untrained(cls, freq_mhz: np.ndarray, field_range: FieldRange, kept: dict[str, Any]) -> Self:
+        """One with the settings that a file has kept, to put its weights in."""
+        chosen, history = Hyperparameters(**kept["hyperparameters"]), kept["validation_mae_mhz"]
+        return cls(freq_mhz, field_range, Perceptron(len(freq_mhz), chosen), chosen, tuple(history))
+
+    def _settings(self) -> dict[str, Any]:
+        chosen = asdict(self.hyperparameters)
+        return {"hyperparameters": chosen, "validation_mae_mhz": self.validation_mae_mhz}
 
     def _first_guess(self, signal: np.ndarray) -> tuple[np.ndarray, str]:
         return self.predict(signal)[0] @ FIELD_FROM_CENTRES, ""
@@ -162,22 +145,15 @@ def train_paper_network(
             fused=True,
         )
         for _ in trange(epochs, desc="training", unit="epoch", disable=not progress):
-            _train_epoch(perceptron, adam, spectra, centres_mhz, chosen.batch_size)
+            perceptron.train()
+            for rows in torch.randperm(len(spectra)).split(chosen.batch_size):
+                misses_mhz = perceptron(spectra[rows]) - centres_mhz[rows]
+                adam.zero_grad()
+                (misses_mhz / perceptron.centre_range_mhz.diff()).square().mean().backward()
+                adam.step()
             history.append(float(np.abs(perceptron.read(unseen) - validation.centres_mhz).mean()))
             if history[-1] == min(history):
                 best = deepcopy(perceptron)
             if on_epoch is not None:
                 on_epoch(history[-1])
-    return PaperNetwork(freq_mhz, field_range, chosen, tuple(history), best)
-
-
-def _train_epoch(
-    perceptron: Perceptron, adam: torch.optim.Adam, spectra: Tensor, centres_mhz: Tensor, size: int
-) -> None:
-    perceptron.train()
-    span_mhz = perceptron.centre_range_mhz.diff()
-    for rows in torch.randperm(len(spectra)).split(size):
-        loss = ((perceptron(spectra[rows]) - centres_mhz[rows]) / span_mhz).square().mean()
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
+    return PaperNetwork(freq_mhz, field_range, best, chosen, tuple(history))

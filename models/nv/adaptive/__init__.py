@@ -1,7 +1,7 @@
 """ODMR that chooses each frequency from the points before it.
 
 ``search`` is the procedure. ``hypotheses`` weighs every field in ``cells`` until one is left, and
-``belief`` then places the points that sharpen it. For one or two lines, or for derivatives, a
+a ``Belief`` then places the points that sharpen it. For one or two lines, or for derivatives, a
 ``guide`` does both. ``verdict`` judges the answer, and ``relearning`` the calibration.
 """
 

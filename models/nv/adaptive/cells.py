@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..belief import lines_and_gradients
 from ..field_range import FieldRange
 from ..hamiltonian import D_MHZ, GAMMA_MHZ_PER_MT, MAX_FIELD_MT
 from ..symmetry import sorted_image_mt
-from .belief import lines_and_gradients
 
 # The chance, before any point is measured, that the field lies outside the stated range.
 OUTSIDE_CHANCE = 1e-3

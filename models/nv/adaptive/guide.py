@@ -61,9 +61,8 @@ class Guide:
         grid, faintest = self._grid, FAINTEST_SOUGHT * self._depth
         needed = max((OUTLIER_SIGMAS * self.fit.noise / faintest) ** 2, 0.5)
         limit = max(OUTLIER_SIGMAS * self.fit.noise, faintest / 2)
-        outliers = (np.abs(signal - self._curve(freq_mhz)) > limit) & ~self._on_lines(freq_mhz).any(
-            0
-        )
+        misses = np.abs(signal - self._curve(freq_mhz))
+        outliers = (misses > limit) & ~self._on_lines(freq_mhz).any(0)
         wanted = grid.counts_around(self._reach_mhz) < needed
         # Points on the steepest parts alone would bear out a false line with the same slope there.
         wanted |= self._on_lines(grid.freq_mhz).any(0) & grid.in_gaps(self._hwhm_mhz / 2)

@@ -4,6 +4,8 @@ Unlike particles, cells are never thrown away. One that falls far behind only sl
 the points it missed as soon as the leaders stumble, so a false field cannot win by default.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from ..calibration import Calibration
@@ -30,9 +32,13 @@ class Hypotheses:
     """A sum of Gaussians over the field and D, for a rig whose lines are known."""
 
     def __init__(
-        self, freq_mhz: np.ndarray, calibration: Calibration, field_range: FieldRange | None
+        self,
+        freq_mhz: np.ndarray,
+        calibration: Calibration,
+        field_range: FieldRange | None,
+        work: Counter[str],
     ) -> None:
-        self.calibration = calibration
+        self.calibration, self._work = calibration, work
         #: Two fields further apart than this are different answers, not one with an error.
         self.resolution_mt = max(reach_mhz(calibration, 1), 2.0) / GAMMA_MHZ_PER_MT
         self._cells = cells = cells_for(field_range, freq_mhz, calibration.hwhm_mhz)
@@ -73,11 +79,6 @@ class Hypotheses:
         """Whether no field at all explains the latest points, so the calibration must be wrong."""
         return self._strain > BREAKING_STRAIN
 
-    @property
-    def cell_updates(self) -> int:
-        """How many times a cell has been given a point."""
-        return int(self._filters.seen.sum())
-
     def glitches(self, signal: np.ndarray) -> np.ndarray:
         """Which points lie far out on the side where no line could put them, if only a few do."""
         heights = (signal - self.calibration.baseline) / signed_noise(self.calibration)
@@ -117,11 +118,12 @@ class Hypotheses:
 
     def _wake(self) -> None:
         """Lower the floor until every cell within the margin of the leader is up to date."""
-        floor, scores = np.inf, self._filters.scores
+        floor, scores, before = np.inf, self._filters.scores, self._filters.seen.sum()
         while floor > self._best - MARGIN:
             floor = self._best - MARGIN - 1
             self._awake = catch_up(self._cells, self._filters, self._lines, self._points, floor)
             self._best = scores.max()
+        self._work["cell_updates"] += int(self._filters.seen.sum() - before)
         weights = np.exp(scores[self._awake] - self._best)
         self._weights = weights / weights.sum()
         self._latest_rivals: tuple[bytes, np.ndarray] | None = None

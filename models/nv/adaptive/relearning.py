@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..belief import ROUGH_SPREADS
 from ..calibration import Calibration
 from ..learning import calibration_from
 from ..result import FieldEstimate
@@ -17,8 +18,6 @@ HARMLESS_CHANGE = 0.07
 WIDEST_HYPERFINE_MHZ = 3.6
 CLOSE_UP_MHZ, CLOSE_UP_POINTS = 4.5, 14
 LOBES_APART_HWHMS = 7.0  # The most, under a deviation of over three times the lines' half width.
-# A few dozen points fix the rig's lines only this well.
-ROUGH_SPREADS = {"contrast_spread": 0.25, "hwhm_spread": 0.2, "d_spread_mhz": 1.0}
 
 
 def rough_calibration(estimate: FieldEstimate) -> Calibration:

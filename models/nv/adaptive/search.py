@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ...annotations import check_seed, checks_arguments
 from ...drift import MAY_BE_DRIFT
 from ...spectrum import SpectrumFit, fit_spectrum
+from ..belief import Belief
 from ..blank import blank_estimate
 from ..calibration import Calibration
 from ..estimator import estimate_field
@@ -18,7 +19,6 @@ from ..hamiltonian import resonances_mhz
 from ..result import FieldEstimate
 from ..sweeps import RasterResult, raster_result
 from ..symmetry import checked_fields_mt
-from .belief import Belief
 from .grid import Grid
 from .guide import Guide, beside_outliers, shows_little
 from .hypotheses import Hypotheses
@@ -123,7 +123,7 @@ class AdaptiveOdmr:
     def has_leader(self) -> bool:
         """Whether one answer has come to the fore; much quicker to ask than ``estimate``."""
         if self._guide:
-            return not self._unexplored(self._guide).any()
+            return not self._guide.unexplored(*self._points).any()
         hypotheses = self._hypotheses
         return hypotheses is not None and hypotheses.doubt(hypotheses.leader()[0]) <= SEARCH_DOUBT
 
@@ -226,7 +226,7 @@ class AdaptiveOdmr:
             self._freq_mhz.append(freq)
             self._signal.append(value)
             if self._hypotheses:
-                self._add(self._hypotheses, [(freq, value)])
+                self._hypotheses.add(freq, value)
             if len(self._signal) >= self._review_at:
                 self._review()
 
@@ -244,7 +244,7 @@ class AdaptiveOdmr:
         lines = SpectrumFit(False, "no free lines were fitted")
         if not field.ok and (self._guide or self._may_be_free_lines()):
             lines = self._free_lines()
-        if lines.ok and self._unexplored(Guide(lines, self._grid)).any():
+        if lines.ok and self._hides_more(lines):
             lines = replace(lines, ok=False, reason=UNEXPLORED)
         return raster_result(field, lines, self._freq_mhz, self._given, self._bias_mt)
 
@@ -263,10 +263,13 @@ class AdaptiveOdmr:
             reason = reason or MAY_BE_DRIFT * follows_time(np.array(self._signal))
             reason = reason or UNTESTED * (len(self._signal) < self._trusted_from)
         elif guide:
-            reason = fit.reason or UNEXPLORED * bool(self._unexplored(Guide(fit, self._grid)).any())
+            reason = fit.reason or UNEXPLORED * self._hides_more(fit)
         else:
             reason = fit.reason or ("" if self._grid.exhausted() else UNTESTED)
         return replace(fit, ok=not reason, reason=reason)
+
+    def _hides_more(self, fit: FieldEstimate | SpectrumFit) -> bool:
+        return bool(Guide(fit, self._grid).unexplored(*self._points).any())
 
     def _fit(self, hypotheses: Hypotheses | None) -> FieldEstimate:
         """A fit from the leading hypotheses, or without any, from the estimator's own search."""
@@ -295,18 +298,11 @@ class AdaptiveOdmr:
             sound = not ((fit.ok or self.has_leader()) and contradicts(fit, hypotheses.calibration))
             if sound and fit.ok:
                 return
-        self._guide = self._guide_to_free_lines()
-        if self._guide:
-            self._hypotheses = None
-        elif not sound and (hypotheses or not shows_little(*self._points())):
+        lines, self._guide = self._may_be_free_lines() and self._free_lines(), None
+        if lines and lines.ok and len(lines.centres_mhz) <= MOST_FREE_LINES:
+            self._hypotheses, self._guide = None, Guide(lines, self._grid)
+        elif not sound and (hypotheses or not shows_little(*self._points)):
             self._relearn()
-
-    def _guide_to_free_lines(self) -> Guide | None:
-        if not self._may_be_free_lines():
-            return None
-        lines = self._free_lines()
-        few = lines.ok and len(lines.centres_mhz) <= MOST_FREE_LINES
-        return Guide(lines, self._grid) if few else None
 
     def _free_lines(self) -> SpectrumFit:
         self.work["free_fits"] += 1
@@ -332,11 +328,9 @@ class AdaptiveOdmr:
         elif hypotheses or self._close_up is not None:
             self._hypotheses, self._review_at = None, len(self._signal) + SURVEY_POINTS
 
-    def _unexplored(self, guide: Guide) -> np.ndarray:
-        return guide.unexplored(*self._points())
-
-    def _points(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array(self._freq_mhz), np.array(self._signal)
+    @property
+    def _points(self) -> np.ndarray:
+        return np.array([self._freq_mhz, self._signal])
 
     def _without_hypotheses(self, count: int, most: int, rng: np.random.Generator) -> np.ndarray:
         """Survey the window, look closer at what stands out, and at last sharpen the lines."""
@@ -344,32 +338,26 @@ class AdaptiveOdmr:
         turn, taken = divmod(count, LOOK_AROUND_EVERY)
         among = self._close_up
         if guide:
-            among = self._unexplored(guide)
+            among = guide.unexplored(*self._points)
             if taken and not among.any():
                 return guide.steepest(count, min(most, LOOK_AROUND_EVERY - taken))
             most = min(most, LOOK_AROUND_EVERY if among.any() else 1)
         elif among is None and self._may_be_free_lines():
             most = min(most, LOOK_AROUND_EVERY - taken)
-            among = beside_outliers(grid, *self._points()) & bool(turn % 2)
+            among = beside_outliers(grid, *self._points) & bool(turn % 2)
         return grid.least_known(most, rng, True if among is None else among)
 
     def _weigh(self, calibration: Calibration) -> Hypotheses:
-        hypotheses = Hypotheses(self._grid.freq_mhz, calibration, self._range)
-        freq_mhz, signal = self._points()
-        ranks = np.argsort(np.argsort(-signal / signed_noise(calibration)))
+        hypotheses = Hypotheses(self._grid.freq_mhz, calibration, self._range, self.work)
+        ranks = np.argsort(np.argsort(-self._points[1] / signed_noise(calibration)))
         order = np.argsort(ranks >= TELLING_POINTS, kind="stable")
-        self._add(hypotheses, np.c_[freq_mhz, signal][order].tolist())
-        return hypotheses
-
-    def _add(self, hypotheses: Hypotheses, points: list[tuple[float, float]]) -> None:
-        before = hypotheses.cell_updates
-        for point in points:
+        for point in self._points.T[order].tolist():
             hypotheses.add(*point)
-        self.work["cell_updates"] += hypotheses.cell_updates - before
+        return hypotheses
 
     def _sharpen(self, belief: Belief, calibration: Calibration, most: int) -> np.ndarray:
         """The points that shrink the error fastest; lines that are still untested come first."""
-        grid, lines_mhz = self._grid, belief.lines_mhz()[0]
+        grid, lines_mhz = self._grid, belief.lines_mhz[0]
         untested = untested_mhz(grid, lines_mhz, calibration, slack=0.8)
         wanted, half_widths, most = (untested, 1.0, 1) if len(untested) else (lines_mhz, 3.0, most)
         offered = grid.offered(calibration.hwhm_mhz / 6)

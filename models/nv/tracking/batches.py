@@ -90,7 +90,7 @@ class Batches:
         lock = self._tracker.lock
         stale = lock is not batch.lock
         if lock and not stale and batch.aim_mhz is not None:
-            stale = _apart(lock.expected.lines_mhz()[0], batch.aim_mhz, lock) > DRIFT_TO_SPOIL
+            stale = _apart(lock.expected.lines_mhz[0], batch.aim_mhz, lock) > DRIFT_TO_SPOIL
         update = self._tracker.ingest(freq_mhz, signal, time_s, stale)
         if stale:
             self._is_batching = False

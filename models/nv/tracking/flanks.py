@@ -8,8 +8,8 @@ gone. A derivative is measured where it crosses zero, and two points check its e
 
 import numpy as np
 
-from ..adaptive.belief import SHARE, Belief
 from ..adaptive.grid import Grid
+from ..belief import SHARE, Belief
 from ..spectra import sum_of_lines
 from .updates import POINTS
 

@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from ..adaptive.belief import Belief
+from ..belief import FIELD, SPLITTING, Belief
 from ..coil_steps import SURE_LEAD_IF_MEASURED, SURE_LEAD_IF_TYPED, LabFrame, Rows
-from ..hamiltonian import centres_mhz
+from ..hamiltonian import AXES, centres_mhz
 from ..result import FieldEstimate
-from ..symmetry import CLEAR_LEAD, RESOLVED, Symmetry, lead_of_nearest
-from .readings import field_update
+from ..symmetry import CLEAR_LEAD, RESOLVED, Symmetry, lead_of_nearest, nearest_image_mt
 from .updates import Update
 
 # A field that comes within so many σ of a mirror image of itself may have become it. The coils
@@ -63,7 +62,7 @@ class TrackedImage:
             self._proven_mt, self._has_touched = None, False
         assert self._last_mt is not None
         assert self._found is not None
-        update = field_update(time_s, belief, last_mt := self._last_mt)
+        update = _field_update(time_s, belief, last_mt := self._last_mt)
         self._last_mt = field_mt = update.field_mt
         if self.symmetry not in RESOLVED and not self._has_touched:
             return update
@@ -85,3 +84,27 @@ class TrackedImage:
             f"the order and signs of the components are unresolved since {event}, "
             "and may differ from those before"
         )
+
+
+def _field_update(time_s: float, belief: Belief, last_mt: np.ndarray) -> Update:
+    """The vector field, ordered and signed like the last one.
+
+    Lines that meet and part again do not show whether they crossed, so they cannot follow a
+    component through zero or through another's size.
+    """
+    field_mt, covariance = belief.values[FIELD], belief.covariance
+    lines_mhz, line_errors_mhz = belief.lines_mhz[0], belief.line_errors_mhz()
+    image_mt = nearest_image_mt(field_mt, last_mt)
+    errors_mt = np.sqrt(covariance.diagonal()[FIELD])[np.argsort(np.abs(field_mt))]
+    axis = int(np.argmax(np.abs(AXES @ field_mt)))
+    return Update(
+        time_s,
+        field_mt=image_mt,
+        field_errors_mt=errors_mt[np.argsort(np.argsort(np.abs(image_mt)))],
+        d_mhz=float(belief.values[SPLITTING]),
+        d_error_mhz=float(np.sqrt(covariance[SPLITTING, SPLITTING])),
+        projection_mt=float(abs(AXES[axis] @ field_mt)),
+        projection_error_mt=float(np.sqrt(AXES[axis] @ covariance[FIELD, FIELD] @ AXES[axis])),
+        centres_mhz=lines_mhz[2 * axis : 2 * axis + 2],
+        centre_errors_mhz=line_errors_mhz[2 * axis : 2 * axis + 2],
+    )

@@ -9,14 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..adaptive.belief import BASELINE, FIELD, SHARE, SPLITTING, Belief
+from ...spectrum import SpectrumFit
 from ..adaptive.grid import Grid
+from ..belief import BASELINE, FIELD, ROUGH_SPREADS, SHARE, SPLITTING, Belief, baseline_of
 from ..calibration import Calibration
 from ..hamiltonian import GAMMA_MHZ_PER_MT
+from ..result import FieldEstimate
 from .flanks import Flanks
-from .start import Start
 
 FEWEST_POINTS = 6
+# Flanks alone cannot tell wider lines from a lower baseline, and a filter left free to trade one
+# for the other wanders off. So in the long run the width is held.
+HELD_WIDTH_SPREAD = 0.01
+# A few dozen points say little of the strain. The first updates measure it, and then it is held.
+FIRST_STRAIN_MHZ, HELD_STRAIN_MHZ = 0.6, 0.03
 # How far the field and D are expected to move a line between updates, in half widths.
 FIELD_STEP, SPLITTING_STEP = 0.4, 0.2
 BASELINE_STEP = 0.3  # of the noise
@@ -51,10 +57,11 @@ class _Step(NamedTuple):
 class Lock:
     """The lines that a search found, followed from then on."""
 
-    def __init__(self, start: Start, grid: Grid) -> None:
-        self.belief, self._found = belief, found = start.belief, start.held
-        self._tilt, self.flanks = start.tilt, Flanks(found, grid)
-        self._variance, self._freedom = start.noise**2, NOISE_MEMORY[0]
+    def __init__(self, fit: FieldEstimate | SpectrumFit, grid: Grid) -> None:
+        self.belief = belief = Belief.of(fit, ROUGH_SPREADS["hwhm_spread"], FIRST_STRAIN_MHZ)
+        self._found = found = Belief.of(fit, HELD_WIDTH_SPREAD, HELD_STRAIN_MHZ)
+        self._baseline, self.flanks = baseline_of(fit), Flanks(found, grid)
+        self._variance, self._freedom = fit.noise**2, NOISE_MEMORY[0]
         self.hwhm_mhz = float(np.exp(found.values[found.log_hwhms].mean()))
         self._height = float(np.abs(found.values[found.heights]).mean())
         steps = np.zeros(len(belief.values))
@@ -62,7 +69,7 @@ class Lock:
         if belief.has_field:
             steps[FIELD] /= GAMMA_MHZ_PER_MT
             steps[SPLITTING] = SPLITTING_STEP * self.hwhm_mhz
-        steps[BASELINE] = BASELINE_STEP * start.noise
+        steps[BASELINE] = BASELINE_STEP * fit.noise
         self._drift = np.diag(steps**2)
         self._updates, self._steady = 0, belief.values[belief.positions]
         self._velocity = np.zeros_like(self._steady)
@@ -71,7 +78,7 @@ class Lock:
     def updated(self, calibration: Calibration) -> Calibration:
         """The rig in which a field was found as it was last seen, to search with again."""
         belief, values = self.belief, self.belief.values
-        rising = np.argsort(belief.lines_mhz()[0])
+        rising = np.argsort(belief.lines_mhz[0])
         hwhms_mhz = np.exp(values[belief.log_hwhms])[rising]
         return replace(
             calibration,
@@ -93,7 +100,8 @@ class Lock:
         usable = np.isfinite(signal)
         if usable.sum() < FEWEST_POINTS:
             return False
-        prior, points = self._prior, (freq_mhz[usable], (signal - self._tilt(freq_mhz))[usable])
+        tilt = self._baseline(freq_mhz) - self._found.values[BASELINE]
+        prior, points = self._prior, (freq_mhz[usable], (signal - tilt)[usable])
         step = _step(prior, self.expected, *points, self._variance)
         for _ in range(ITERATIONS):
             if step.was_linear or not self._is_near(prior, step.belief):
@@ -116,7 +124,7 @@ class Lock:
     def _prepare(self) -> None:
         """Set the next update's prior."""
         belief, found = self.belief, self._found
-        self.lines_mhz, self._gradients = belief.lines_mhz()
+        self.lines_mhz, self._gradients = belief.lines_mhz
         gaps_mhz = np.diff(np.sort(self.lines_mhz))
         overlap = np.any(gaps_mhz < OVERLAP_HALF_WIDTHS * self.hwhm_mhz)
         forgetting = FORGETTING_IN_OVERLAP if overlap else FORGETTING

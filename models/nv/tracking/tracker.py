@@ -12,6 +12,7 @@ from ..adaptive import AdaptiveOdmr
 from ..adaptive.grid import Grid
 from ..adaptive.relearning import rough_calibration
 from ..adaptive.verdict import MOST_FREE_LINES
+from ..belief import Belief
 from ..calibration import Calibration
 from ..coil_steps import LabFrame
 from ..field_range import FieldRange
@@ -20,8 +21,6 @@ from ..one_axis import D_ERROR_MHZ, OneAxis, one_axis
 from ..sweeps import RasterResult
 from .image import TrackedImage
 from .lock import Lock
-from .readings import lines_update
-from .start import start_from
 from .updates import FIRST_UPDATES, POINTS, TrackSummary, Update
 
 # One update that does not fit may be a glitch.
@@ -58,8 +57,10 @@ class FieldTracker:
         derivative: bool = False,
         frame: LabFrame | None = None,
     ) -> None:
-        self._grid, self._derivative = Grid(freq_mhz, repeat=True), derivative
-        self._calibration, self._range, self._bias_mt = calibration, field_range, bias_mt
+        self._grid = Grid(freq_mhz, repeat=True)
+        self._calibration, self._bias_mt = calibration, bias_mt
+        known = {"field_range": field_range, "bias_mt": bias_mt, "derivative": derivative}
+        self._new_search = partial(AdaptiveOdmr, self._grid.freq_mhz, **known)
         check_seed(seed)
         self._rng = np.random.default_rng(seed)
         self.lock: Lock | None = None
@@ -148,13 +149,27 @@ class FieldTracker:
         }
 
     def _take_update(self, lock: Lock, time_s: float) -> Update:
-        self._last = last = self._read(time_s, lock.belief)
+        read = self.image.read if lock.belief.has_field else self._read_lines
+        self._last = last = read(time_s, lock.belief)
         if not self._updates:
             self._first_s = time_s
         if len(self._first_d) < FIRST_UPDATES and np.isfinite(last.d_mhz):
             self._first_d.append((last.d_mhz, last.d_error_mhz))
         self._updates, self._misses = self._updates + 1, 0
         return last
+
+    def _read_lines(self, time_s: float, belief: Belief) -> Update:
+        """One or two lines, with the field along their axis, or D if they lie about it."""
+        centres_mhz, errors_mhz = belief.lines_mhz[0], belief.line_errors_mhz()
+        padded = np.c_[[centres_mhz, errors_mhz], np.full((2, 2 - belief.lines), np.nan)]
+        update = Update(time_s, centres_mhz=padded[0], centre_errors_mhz=padded[1])
+        if self._found and np.isfinite(self._found.axis.d_mhz):
+            error_mhz = np.sqrt(belief.covariance[belief.positions, belief.positions].mean())
+            return update._replace(d_mhz=float(centres_mhz.mean()), d_error_mhz=float(error_mhz))
+        if self._axis:
+            along_mt, error_mt = map(float, self._axis.projection_mt(centres_mhz, errors_mhz))
+            return update._replace(projection_mt=along_mt, projection_error_mt=error_mt)
+        return update
 
     def _miss(self, lock: Lock) -> None:
         self._misses += 1
@@ -165,14 +180,7 @@ class FieldTracker:
             self._start_search()
 
     def _start_search(self, allowed_points: int = 0) -> None:
-        known, seed = (self._calibration, self._range), int(self._rng.integers(2**32))
-        self.search = AdaptiveOdmr(
-            self._grid.freq_mhz,
-            *known,
-            seed=seed,
-            bias_mt=self._bias_mt,
-            derivative=self._derivative,
-        )
+        self.search = self._new_search(self._calibration, seed=int(self._rng.integers(2**32)))
         self.search.work = self.work
         least = FIRST_SEARCH_POINTS if self.search.calibration else FIRST_SURVEY_POINTS
         self._search_began, self._allowed_points = self._points, max(allowed_points, least)
@@ -188,12 +196,10 @@ class FieldTracker:
         lines = found.lines
         if found.ok:
             self.image.find(found, time_s)
-            self._read = self.image.read
         elif lines.ok and len(lines.centres_mhz) <= MOST_FREE_LINES:
             d_mhz = self._calibration.d_mhz if self._calibration else D_MHZ
             swept = self._grid.freq_mhz, lines.fwhm_mhz.max()
-            self._axis = axis = one_axis(lines.centres_mhz, *swept, d_mhz, self._bias_mt)
-            self._read = partial(lines_update, axis=axis, about_d=np.isfinite(found.axis.d_mhz))
+            self._axis = one_axis(lines.centres_mhz, *swept, d_mhz, self._bias_mt)
         else:
             return
-        self._found, self.lock = found, Lock(start_from(found if found.ok else lines), self._grid)
+        self._found, self.lock = found, Lock(found if found.ok else lines, self._grid)

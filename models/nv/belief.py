@@ -1,14 +1,18 @@
 """What is known once the lines are found: one Gaussian, and the points that shrink it fastest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ..calibration import Calibration
-from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT, Hyperfine, resonances_mhz
-from ..spectra import sum_of_lines
+from ..spectrum import SpectrumFit
+from .calibration import Calibration
+from .hamiltonian import AXES, GAMMA_MHZ_PER_MT, Hyperfine, resonances_mhz
+from .result import FieldEstimate
+from .seen_lines import line_heights
+from .spectra import sum_of_lines
 
 # The parameters: these two, each line's height and log width, and then what places the lines. That
 # is their centres, or for eight lines the strain, the field and D. Those are in the order of their
@@ -18,8 +22,10 @@ STRAIN, FIELD, SPLITTING = slice(-7, -4), slice(-4, -1), -1
 # An antenna drives the four axes unequally, so their lines are broadened unequally.
 UNEVEN_WIDTHS = 0.1
 # The correlation between lines: the two of one axis are much alike.
-ALIKE = np.kron(np.eye(4), [[1, 0.6], [0.6, 1]])
+ALIKE = [[1, 0.6], [0.6, 1]]
 STRAIN_SPREAD_MHZ = 0.2
+# A few dozen points fix the rig's lines only this well.
+ROUGH_SPREADS = {"contrast_spread": 0.25, "hwhm_spread": 0.2, "d_spread_mhz": 1.0}
 # What an error in each of the field's components, and in D, adds to a line's variance in MHz².
 IMPORTANCE = np.array([*[GAMMA_MHZ_PER_MT**2 / 3] * 3, 1.0])
 STEP = 1e-5
@@ -35,29 +41,27 @@ def lines_and_gradients(
     return lines[..., 0, :], np.swapaxes(slopes, -1, -2)
 
 
-def by_axis(
-    rising: np.ndarray | tuple[float, ...], field_mt: np.ndarray, d_mhz: float
+def baseline_of(fit: FieldEstimate | SpectrumFit) -> Callable[[np.ndarray], np.ndarray]:
+    """The fitted curve without its lines."""
+    return fit.baseline_at if isinstance(fit, FieldEstimate) else fit.baseline
+
+
+def _by_axis(rising: np.ndarray, field_mt: np.ndarray, d_mhz: float) -> np.ndarray:
+    """Rows for the eight lines from the lowest up, put in the order of their axes."""
+    return rising[np.argsort(np.argsort(resonances_mhz(field_mt, d_mhz).ravel()))]
+
+
+def _covariance(
+    heights: np.ndarray, baseline: float, height: float, hwhm: float, places: np.ndarray
 ) -> np.ndarray:
-    """Values of the eight lines from the lowest up, put in the order of their axes."""
-    return np.asarray(rising)[np.argsort(np.argsort(resonances_mhz(field_mt, d_mhz).ravel()))]
-
-
-def block_diag(*blocks: np.ndarray | float) -> np.ndarray:
-    """As SciPy's, which would take a quarter of the time of a choice."""
-    squares = [np.atleast_2d(each) for each in blocks]
-    whole, end = np.zeros((sum(map(len, squares)),) * 2), 0
-    for square in squares:
-        start, end = end, end + len(square)
-        whole[start:end, start:end] = square
-    return whole
-
-
-def shape_covariance(heights: np.ndarray, height_spread: float, hwhm_spread: float) -> np.ndarray:
-    """Of the share, heights and widths, from their spreads as fractions."""
-    alike = ALIKE[: len(heights), : len(heights)]
+    """From the spread of each kind of parameter; those of heights and widths are fractions."""
+    count = len(heights)
+    alike = np.kron(np.eye(count), ALIKE)[:count, :count]
     sizes = np.copysign(np.maximum(np.abs(heights), 0.3 * np.abs(heights).mean()), heights)
-    heights = height_spread**2 * np.outer(sizes, sizes) * (0.5 + alike)
-    return block_diag(hwhm_spread**2, heights, hwhm_spread**2 + UNEVEN_WIDTHS**2 * alike)
+    whole = np.diag(np.r_[baseline, hwhm, np.zeros(2 * count), places] ** 2)
+    whole[2:, 2:][:count, :count] = height**2 * np.outer(sizes, sizes) * (0.5 + alike)
+    whole[2 + count :, 2 + count :][:count, :count] = hwhm**2 + UNEVEN_WIDTHS**2 * alike
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +78,37 @@ class Belief:
     def around(cls, field_mt: np.ndarray, d_mhz: float, calibration: Calibration) -> Self:
         """A calibration's lines, at a field known to about a line width."""
         rising = np.c_[calibration.contrasts, calibration.width_ratios] * (1, calibration.hwhm_mhz)
-        heights, hwhms_mhz = by_axis(rising, field_mt, d_mhz).T
-        covariance = block_diag(
-            calibration.baseline_spread**2 + (0.1 * calibration.noise) ** 2,
-            shape_covariance(heights, calibration.contrast_spread, calibration.hwhm_spread),
-            np.eye(3) * STRAIN_SPREAD_MHZ**2,
-            np.eye(3) * (calibration.hwhm_mhz / GAMMA_MHZ_PER_MT) ** 2,
-            calibration.d_spread_mhz**2,
-        )
+        heights, hwhms_mhz = _by_axis(rising, field_mt, d_mhz).T
+        width_mt = calibration.hwhm_mhz / GAMMA_MHZ_PER_MT
+        places = np.repeat([STRAIN_SPREAD_MHZ, width_mt, calibration.d_spread_mhz], (3, 3, 1))
+        level = float(np.hypot(calibration.baseline_spread, 0.1 * calibration.noise))
+        spreads = level, calibration.contrast_spread, calibration.hwhm_spread
+        covariance = _covariance(heights, *spreads, places)
         shape = calibration.baseline, calibration.lorentz_share, heights, np.log(hwhms_mhz)
         values = np.r_[*shape, np.zeros(3), field_mt, d_mhz]
         return cls(values, covariance, 8, calibration.hyperfine)
 
+    @classmethod
+    def of(cls, fit: FieldEstimate | SpectrumFit, hwhm_spread: float, strain_mhz: float) -> Self:
+        """A field's eight lines, or free ones. Their places are left with no spread."""
+        if isinstance(fit, FieldEstimate):
+            rising = np.c_[fit.contrasts, fit.hwhms_mhz]
+            heights, hwhms_mhz = _by_axis(rising, fit.field_mt, fit.d_mhz).T
+            places = np.r_[0.75 * fit.strain_mhz @ AXES, fit.field_mt, fit.d_mhz]
+            derivative, unsure = fit.derivative, np.repeat([strain_mhz, 0], (3, 4))
+        else:
+            heights, hwhms_mhz, places = line_heights(fit), fit.fwhm_mhz / 2, fit.centres_mhz
+            derivative, unsure = fit.kind == "derivative", 0 * places
+        level = baseline_of(fit)(fit.centres_mhz).mean()
+        values = np.r_[level, fit.lorentz_share, heights, np.log(hwhms_mhz), places]
+        spreads = fit.noise / 2**0.5, ROUGH_SPREADS["contrast_spread"], hwhm_spread
+        covariance = _covariance(heights, *spreads, unsure)
+        return cls(values, covariance, len(heights), fit.hyperfine, derivative)
+
     @property
     def has_field(self) -> bool:
         """Whether a field places the lines, or each lies where it likes."""
-        return self.lines == 8
+        return len(self.values) != 2 + 3 * self.lines
 
     @property
     def heights(self) -> slice:
@@ -104,18 +123,15 @@ class Belief:
         """The field and D, or else the centres."""
         return slice(-4 if self.has_field else -self.lines, None)
 
-    def lines_mhz(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centres, and their derivatives ``(line, parameter)`` by all that places them."""
-        return self._lines
-
     def line_errors_mhz(self) -> np.ndarray:
         """The 1σ errors of the centres."""
-        gradients = self._lines[1]
+        gradients = self.lines_mhz[1]
         placing = self.covariance[-gradients.shape[1] :, -gradients.shape[1] :]
         return np.sqrt(np.sum(gradients @ placing * gradients, axis=1))
 
     @cached_property
-    def _lines(self) -> tuple[np.ndarray, np.ndarray]:
+    def lines_mhz(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centres, and their derivatives ``(line, parameter)`` by all that places them."""
         values = self.values
         if not self.has_field:
             return values[self.positions], np.eye(self.lines)
@@ -127,7 +143,7 @@ class Belief:
     def linearise(self, freq_mhz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The expected signal, and its derivatives ``(frequency, parameter)``."""
         values, heights = self.values, self.values[self.heights]
-        lines_mhz, gradients = self.lines_mhz()
+        lines_mhz, gradients = self.lines_mhz
         nudges = STEP * np.eye(4)[..., None, None]
         line, *nudged = sum_of_lines(
             freq_mhz,
