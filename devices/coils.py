@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +21,28 @@ class CoilSupply(Entry):
 
     #: For the current and the sample to follow a step.
     settle_s: Settling = 0.01
+    #: "mt" or "nt", with which its keys `limit_mt` and `mt_per_ma` are named.
+    unit: ClassVar[str]
+
+    @property
+    def limit(self) -> float:
+        return getattr(self, f"limit_{self.unit}")
+
+    @property
+    def field_per_ma(self) -> Sequence[float]:
+        return getattr(self, f"{self.unit}_per_ma")
 
     def driver(self, bench: Bench, name: str) -> CurrentSource:
         """Open the supply."""
         raise NotImplementedError
 
-    def identify(self, bench: Bench, name: str) -> str:
-        return self.driver(bench, name).identify()
+    def connect(self, bench: Bench, name: str) -> "Coils":
+        """The coils: as they are, or at zero if the supply cannot be read."""
+        return Coils(self.driver(bench, name), self, name=name, clock=bench.clock)
 
 
 class Coils(Instrument):
-    """Axes `x`, `y` and `z`, in mT or nT as `unit` says.
+    """Axes `x`, `y` and `z`, in mT or nT as its settings say.
 
     A plan that stages the coils leaves them where it found them, unless it calls `keep`.
     """
@@ -40,28 +52,17 @@ class Coils(Instrument):
     z = Cpt(Setting, kind="hinted")
 
     def __init__(
-        self,
-        source: CurrentSource,
-        *,
-        name: str,
-        clock: Clock,
-        unit: str,
-        field_per_ma: Sequence[float],
-        limit: float,
-        settle_s: float,
+        self, source: CurrentSource, settings: CoilSupply, *, name: str, clock: Clock
     ) -> None:
         super().__init__(name=name, clock=clock)
-        self._source, self._field_per_ma, self.settle_s = source, field_per_ma, settle_s
+        self._source, self.settle_s = source, settings.settle_s
+        self._field_per_ma = settings.field_per_ma
         self.axes: tuple[Setting, Setting, Setting] = (self.x, self.y, self.z)
         for index, axis in enumerate(self.axes):
-            axis.name = f"{axis.name}_{unit}"
-            reach = min(limit, source.max_ma * abs(field_per_ma[index]))
+            axis.name = f"{axis.name}_{settings.unit}"
+            reach = min(settings.limit, source.max_ma * abs(self._field_per_ma[index]))
             axis.control(partial(self._field, index), partial(self._move, index), (-reach, reach))
-        self._found_ma = self._currents_ma()
-        self.resting = self._found_ma
-
-    def identify(self) -> str:
-        return self._source.identify()
+        self.resting = self._found_ma = self._currents_ma()
 
     @property
     def position(self) -> tuple[float, ...]:

@@ -166,10 +166,6 @@ class Instrument(Polled, Device):
         """Run slow work off the RunEngine's thread, so that a pause is never held up."""
         return JobStatus(self.clock, self.name, work)
 
-    def identify(self) -> str:
-        """Ask the hardware what it is, without enabling any output."""
-        raise NotImplementedError
-
     def keep(self) -> None:
         """Make the present settings the ones that `make_safe` comes back to."""
 

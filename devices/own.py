@@ -21,7 +21,7 @@ from ophyd.status import StatusBase
 from .bench import Bench
 from .clock import Clock
 from .detector import Detector
-from .errors import InstrumentError
+from .errors import InstrumentError, errors_naming
 from .roles import Entry
 from .settings import OwnDetector, OwnDevice
 
@@ -85,14 +85,12 @@ class Caller:
         self._loop, self._behind = loop, set[asyncio.Task[None]]()
         self.timeout_s, self.clock = settings.timeout_s, clock
         made = import_device(settings)
-        try:
+        with errors_naming(settings.device):
             self.device: Any = _make(made, settings.arguments, name) if callable(made) else made
             if not getattr(self.device, "name", "") and hasattr(self.device, "set_name"):
                 self.device.set_name(name)
             if hasattr(self.device, "wait_for_connection"):
                 self.device.wait_for_connection(timeout=self.timeout_s)
-        except Exception as error:
-            raise InstrumentError(f"{settings.device}: {error}") from error
         self.name = getattr(self.device, "name", "") or type(self.device).__name__
         self._is_staged = False
         if inspect.iscoroutinefunction(getattr(self.device, "connect", None)):
@@ -102,9 +100,6 @@ class Caller:
     def is_on_loop(self) -> bool:
         """As it is when the RunEngine reads, pauses or unstages one of our instruments."""
         return asyncio._get_running_loop() is self._loop
-
-    def identify(self) -> str:
-        return f"the lab's own {self.name}"
 
     def part(self, path: str) -> Any:
         """The device's attribute of that name, which may be dotted."""
@@ -280,9 +275,6 @@ class OwnDetectorDevice(Detector):
         self._caller, self._key = Caller(settings, clock, name), settings.key
         self.device = self._caller.device
         self.units = self._caller.units(self.device, self._key)
-
-    def identify(self) -> str:
-        return self._caller.identify()
 
     def checked_exposure_s(self, exposure_s: float | None) -> float:
         if exposure_s not in (None, self._exposure_s):

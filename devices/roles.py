@@ -1,6 +1,7 @@
 """A rig has roles, such as its source or its camera, and entries of the catalogue fill them."""
 
 import pkgutil
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
@@ -24,10 +25,20 @@ class Entry(Settings):
     model: str
     #: For `spinsky doctor`: what to do, by a phrase of the error.
     advice: ClassVar[dict[str, str]] = {}
+    #: What a role's table stands for if it names no `model`.
+    usual_model: ClassVar[str | None] = None
+
+    def driver(self, bench: Bench, name: str) -> Any:
+        """Open the instrument, and leave it as it was found."""
+        raise NotImplementedError
+
+    def connect(self, bench: Bench, name: str) -> Any:
+        """The ophyd device."""
+        raise NotImplementedError
 
     def identify(self, bench: Bench, name: str) -> str:
         """Ask the instrument what it is, without changing anything."""
-        raise NotImplementedError
+        return self.driver(bench, name).identify()
 
     def emulate(self, bench: Any, world: Any) -> None:
         """Put an emulator at its address on a `SimulatedBench`, and join it to the physics."""
@@ -43,7 +54,7 @@ class Entry(Settings):
     @classmethod
     def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
         """A role's table that names no `model`, with the model that it stands for."""
-        return table
+        return table | {"model": cls.usual_model}
 
     @classmethod
     def models(cls) -> dict[str, type[Self]]:
@@ -85,6 +96,23 @@ class RigSettings(Settings):
     def probes(self, bench: Bench) -> dict[str, Callable[[], str]]:
         """For each table, a call that checks it and describes it, and changes nothing."""
         return {table: partial(each.identify, bench, table) for table, each in self.entries.items()}
+
+    @property
+    def daq_channels(self) -> list[tuple[str, str]]:
+        """Those of all its instruments."""
+        return [each for entry in self.entries.values() for each in entry.daq_channels]
+
+    @model_validator(mode="after")
+    def _daq_is_not_asked_too_much(self) -> Self:
+        for (daq, channel), users in Counter(self.daq_channels).items():
+            if users > 1 and channel == "ai":
+                raise ValueError(
+                    "the thermocouple needs another DAQ than the photodiode's, "
+                    "since one device runs one input task at a time"
+                )
+            if users > 1:
+                raise ValueError(f"{daq}/{channel} is given to two instruments")
+        return self
 
 
 @cache

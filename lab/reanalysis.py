@@ -21,25 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def reanalyse(archive: Archive, runs: Any, *, name: str | None = None, **changes: Any) -> Any:
-    """Compute results again from the raw data, and store each beside its run.
-
-    With no changes, the numbers are those that the plan gave. One run gives its result. A search
-    result or a list gives a dict of results by uid; runs that do not suit are named and left out.
-
-    Parameters
-    ----------
-    runs
-        A run, a list of runs, or a search result.
-    name
-        What to call the stored analysis; by default, after what was changed.
-    changes
-        Settings that the measurement's analysis lets be changed, such as `calibration`, `network`
-        or `band_hz`; or `model`, a function to use in place of that analysis.
-
-    Returns
-    -------
-    The result, or a dict of results.
-    """
+    """See `Lab.reanalyse`. What is stored is by default named after what was changed."""
     name = name or ", ".join(changes) or "as measured"
     if is_one_run(runs):
         return _again(archive, runs, name, changes)

@@ -224,6 +224,8 @@ class Lab:
     def reanalyse(self, runs: Runs, **changes: Any) -> Result | dict[str, Result]:
         """Compute results again from the raw data, and store each beside its run.
 
+        With no changes, the numbers are those that the plan gave.
+
         Parameters
         ----------
         runs

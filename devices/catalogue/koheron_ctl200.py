@@ -13,10 +13,10 @@ class Ctl200(DiodeSettings):
     model: str = "koheron-ctl200"
 
     def connect(self, bench: Bench, name: str) -> DiodeLaser:
-        return DiodeLaser(self._driver(bench, name), self, name=name, clock=bench.clock)
+        return DiodeLaser(self.driver(bench, name), self, name=name, clock=bench.clock)
 
     def identify(self, bench: Bench, name: str) -> str:
-        driver = self._driver(bench, name)
+        driver = self.driver(bench, name)
         return f"{driver.identify()}, {driver.errors().in_words() or 'no errors'}"
 
     def emulate(self, bench: SimulatedBench, world: SensorHead) -> None:
@@ -24,5 +24,5 @@ class Ctl200(DiodeSettings):
         world.laser.switch_on(*self.calibration.drive(*world.light()))
         world.light = lambda: self.calibration.light(*world.laser.drive())
 
-    def _driver(self, bench: Bench, name: str) -> ctl200.Ctl200:
+    def driver(self, bench: Bench, name: str) -> ctl200.Ctl200:
         return ctl200.Ctl200(bench.serial(name, self.port, ctl200.BAUD))

@@ -11,8 +11,7 @@ from pydantic import Field, model_validator
 from ..bench import Bench
 from ..clock import Clock
 from ..drivers import daq
-from ..drivers.daq import READ_MARGIN_S, Daq, Terminals
-from ..errors import InstrumentError
+from ..drivers.daq import READ_MARGIN_S, Daq, KeptTask, Terminals
 from ..pulsed.counter import MOST_GATES, GatedCounter, GatedCounterSettings
 from ..settings import Address
 from ..sim.bench import SimulatedBench
@@ -75,30 +74,15 @@ class _DaqCounter(GatedCounter):
     def __init__(self, device: Daq, settings: Any, *, name: str, clock: Clock) -> None:
         super().__init__(name=name, clock=clock)
         self._daq, self._settings = device, settings
-        self._task: nidaqmx.Task | None = None
+        self._task = KeptTask(device, name, self._configure)
 
     @contextmanager
     def armed(self, gates: int) -> Iterator[Callable[[], NDArray[Any]]]:
-        from nidaqmx.constants import TaskMode
-
-        try:
-            with self._daq.errors_naming(self.name):
-                if self._task is None:
-                    self._task = self._daq.new_task()
-                    self._configure(self._task)
-                    self._task.control(TaskMode.TASK_COMMIT)
-                (task := self._task).start()
-                yield lambda: self._fetch(task, gates)
-                task.stop()
-        except BaseException:
-            self.make_safe()
-            raise
+        with self._task.running() as task:
+            yield lambda: self._fetch(task, gates)
 
     def make_safe(self) -> None:
-        task, self._task = self._task, None
-        if task is not None:
-            with self._daq.errors_naming(self.name):
-                task.close()
+        self._task.close()
 
     def _fetch(self, task: "nidaqmx.Task", gates: int) -> NDArray[Any]:
         from nidaqmx.errors import DaqError
@@ -176,8 +160,7 @@ class _Level(_DaqCounter):
     def _read(self, task: "nidaqmx.Task", gates: int) -> NDArray[Any]:
         from nidaqmx.stream_readers import AnalogSingleChannelReader
 
-        volts, range_v = np.empty(gates), self._settings.range_v
+        volts = np.empty(gates)
         AnalogSingleChannelReader(task.in_stream).read_many_sample(volts, gates, READ_MARGIN_S)
-        if np.abs(volts).max() >= 0.9999 * range_v:
-            raise InstrumentError(f"{self.name}: the signal is beyond the ±{range_v} V input range")
+        daq.check_range(self.name, volts, self._settings.range_v)
         return volts

@@ -79,9 +79,6 @@ class DaqScanner(Scanner):
         self._daq, self._wiring = device, settings
         self.gated_um_per_s = settings.speed_um_per_s if settings.gate else None
 
-    def identify(self) -> str:
-        return self._daq.identify(self.name, self._wiring.channels[0])
-
     def find_um(self) -> Floats:
         """The outputs keep their voltages between programs, and the device can measure them."""
         position_um = np.zeros(3)

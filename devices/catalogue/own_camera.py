@@ -42,9 +42,6 @@ class _Driver(CameraDriver):
         self._exposure_path, self._exposure_s = own.exposure, 0.0
         caller.part(own.exposure)
 
-    def identify(self) -> str:
-        return self._caller.identify()
-
     def expose(self, view: View) -> Frame:
         if (exposure_s := view.exposure_s) != self._exposure_s:
             Knob(self._caller, self._exposure_path, rounding=0.05 * exposure_s).set(exposure_s)

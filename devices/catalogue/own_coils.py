@@ -1,10 +1,10 @@
 """A lab's own coil supply, on either rig."""
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
 from ..bench import Bench
+from ..coils import CoilSupply
 from ..nv import settings as nv
 from ..opm import OpmRig
 from ..opm import settings as opm
@@ -22,16 +22,21 @@ class OwnSupply(OwnDevice):
     current_unit: Literal["A", "mA"]
 
 
+class _OwnCoils(OwnEntry, CoilSupply):
+    own: OwnSupply
+
+    def driver(self, bench: Bench, name: str) -> "_Currents":
+        return _Currents(Caller(self.own, bench.clock, name), self)
+
+
 class _Currents:
     max_ma = math.inf
 
-    def __init__(
-        self, caller: Caller, own: OwnSupply, limit: float, per_ma: Sequence[float]
-    ) -> None:
-        scale, self.identify = {"A": 1e-3, "mA": 1.0}[own.current_unit], caller.identify
+    def __init__(self, caller: Caller, settings: _OwnCoils) -> None:
+        scale = {"A": 1e-3, "mA": 1.0}[settings.own.current_unit]
         self._axes = [
-            Knob(caller, path, scale, _ROUNDING * limit / abs(gain))
-            for path, gain in zip(own.axes, per_ma, strict=True)
+            Knob(caller, path, scale, _ROUNDING * settings.limit / abs(gain))
+            for path, gain in zip(settings.own.axes, settings.field_per_ma, strict=True)
         ]
         for axis in self._axes:
             if math.isnan(axis.setting()):  # Only setting it makes it known.
@@ -44,20 +49,12 @@ class _Currents:
         self._axes[axis].set(float(current_ma))
 
 
-class OwnNvCoils(OwnEntry, nv.CoilSettings):
-    own: OwnSupply
-
-    def driver(self, bench: Bench, name: str) -> _Currents:
-        caller = Caller(self.own, bench.clock, name)
-        return _Currents(caller, self.own, self.limit_mt, self.mt_per_ma)
+class OwnNvCoils(_OwnCoils, nv.CoilSettings):
+    """On the NV rig."""
 
 
-class OwnOpmCoils(OwnEntry, opm.CoilSettings):
-    own: OwnSupply
-
-    def driver(self, bench: Bench, name: str) -> _Currents:
-        caller = Caller(self.own, bench.clock, name)
-        return _Currents(caller, self.own, self.limit_nt, self.nt_per_ma)
+class OwnOpmCoils(_OwnCoils, opm.CoilSettings):
+    """On the OPM."""
 
     def couple(self, rig: OpmRig, world: SensorHead) -> None:
         world.coil_nt = rig.coils.field

@@ -39,7 +39,7 @@ class _Controller(Heater):
 
     def __init__(self, caller: Caller, settings: OwnHeater, *, name: str) -> None:
         own, (self._lowest_c, highest_c) = settings.own, settings.limits_c
-        self._caller, self._setpoint = caller, Knob(caller, own.setpoint, rounding=_ROUNDING_K)
+        self._setpoint = Knob(caller, own.setpoint, rounding=_ROUNDING_K)
         self._enabled = Knob(caller, own.enabled) if own.enabled else None
         self._sending = threading.RLock()
         found_c = self._setpoint.setting()
@@ -52,9 +52,6 @@ class _Controller(Heater):
         )
         if is_on:
             self.regulate(found_c)
-
-    def identify(self) -> str:
-        return self._caller.identify()
 
     def _cut(self, fault: str) -> None:
         super()._cut(fault)

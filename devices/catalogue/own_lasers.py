@@ -36,7 +36,7 @@ class _Pump:
 
     def __init__(self, caller: Caller, own: OwnLaser, most_w: float) -> None:
         power = Knob(caller, own.power, own.per_w, _ROUNDING * most_w)
-        self._emission, self.identify = Knob(caller, own.emission), caller.identify
+        self._emission = Knob(caller, own.emission)
         self.power_w = self.setpoint_w = power.setting
         self.set_power_w = power.set
         self._emission.setting()
@@ -69,7 +69,7 @@ class _TunableLaser(Laser):
     def __init__(self, caller: Caller, settings: OwnOpmLaser, *, name: str) -> None:
         super().__init__(name=name, clock=caller.clock)
         own, (low_ghz, high_ghz) = settings.own, settings.detuning_limits_ghz
-        self._caller, self._emission = caller, Knob(caller, own.emission)
+        self._emission = Knob(caller, own.emission)
         self._knobs = power, detuning = (
             Knob(caller, own.power, own.per_w / 1e3, _ROUNDING * settings.power_limits_mw[1]),
             Knob(caller, own.detuning, rounding=_ROUNDING * (high_ghz - low_ghz)),
@@ -78,25 +78,17 @@ class _TunableLaser(Laser):
         self.detuning_ghz.control(detuning.setting, detuning.set, settings.detuning_limits_ghz)
         self.read()  # So that the values are known when the RunEngine asks.
 
-    def identify(self) -> str:
-        return self._caller.identify()
-
     def _is_on(self) -> bool:
         return self._emission.setting() > 0
 
     def _drive(self) -> tuple[float, float]:
         return self._knobs[0].setting(), self._knobs[1].setting()
 
-    def _set_drive(self, power: float, tuning: float) -> None:
-        self._knobs[0].set(min(power, self.power_mw.limits[1]))
-        self._knobs[1].set(tuning)
+    def _set_drive(self, drive: tuple[float, ...]) -> None:
+        self._knobs[0].set(min(drive[0], self.power_mw.limits[1]))
+        self._knobs[1].set(drive[1])
 
-    def _switch(self, on: bool) -> None:
-        if not on:
-            self._emission.set(False)
-            self._we_turned_it_on = False
-        elif not self._is_on():
+    def _emit(self, on: bool) -> None:
+        if on:
             self.power_mw.check_value(self.power_mw.get())
-            with self.turning_on(lambda: self._switch(False)):
-                self._we_turned_it_on = True
-                self._emission.set(True)
+        self._emission.set(on)

@@ -78,9 +78,6 @@ class _Driver(LockIn):
             self.rates_hz, self.buffer_points = [], 0
         caller.part(own.time_constant)
 
-    def identify(self) -> str:
-        return self._caller.identify()
-
     def set_time_constant_s(self, time_constant_s: float) -> None:
         rounding_s = 0.02 * time_constant_s
         Knob(self._caller, self._own.time_constant, rounding=rounding_s).set(time_constant_s)

@@ -51,12 +51,9 @@ class OwnScanner(Scanner):
     def __init__(self, settings: OwnScannerSettings, *, name: str, clock: Clock) -> None:
         super().__init__(settings, name=name, clock=clock)
         own = settings.own
-        self._caller, scale = Caller(own, clock, name), _PER_UM[own.position_unit]
-        self._axes = [Knob(self._caller, axis, scale, own.tolerance_um) for axis in own.axes]
+        caller, scale = Caller(own, clock, name), _PER_UM[own.position_unit]
+        self._axes = [Knob(caller, axis, scale, own.tolerance_um) for axis in own.axes]
         self.find_um()
-
-    def identify(self) -> str:
-        return self._caller.identify()
 
     @property
     def position_um(self) -> Floats:

@@ -46,9 +46,6 @@ class OwnSourceDriver(SourceDriver):
         with suppress(InstrumentError):  # It may have no frequency yet.
             self._freq_mhz = self._frequency.read()
 
-    def identify(self) -> str:
-        return self._caller.identify()
-
     def frequency_mhz(self) -> float:
         return self._freq_mhz
 

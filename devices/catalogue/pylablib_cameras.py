@@ -1,6 +1,9 @@
 """Cameras of any maker that pylablib drives."""
 
+import pkgutil
 import re
+from functools import partial
+from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -51,7 +54,6 @@ class _GenICam(PylablibCamera):
     """By the standard names of features. pylablib does not bin on these."""
 
     binnings = (1,)
-    line = "Line1"
 
     def full_scale_counts(self) -> int:
         with self._named_errors():
@@ -66,7 +68,7 @@ class _GenICam(PylablibCamera):
             camera.set_attribute_value(feature, "Off", error_on_missing=False)
         camera.cav["TriggerSelector"], camera.cav["TriggerMode"] = "FrameStart", "Off"
         camera.cav["ExposureMode"] = "Timed"
-        camera.cav["TriggerSource"] = self.line if external else "Software"
+        camera.cav["TriggerSource"] = self._settings.line if external else "Software"
         if external:
             camera.cav["TriggerActivation"] = "RisingEdge"
         camera.cav["TriggerMode"] = "On"
@@ -78,19 +80,23 @@ class _GenICam(PylablibCamera):
 class _Snapping(PylablibCamera):
     """Uses only what all of them have, so without pulses it starts afresh for each frame."""
 
-    trigger_modes: tuple[str, str] | None = None
-
     def expose(self, view: View) -> Frame:
         with self._named_errors():
             self._set_up(view, external=False)
             return self.checked(self._camera.snap(timeout=view.exposure_s + 5), view)
 
     def _choose_trigger(self, external: bool) -> None:
-        if self.trigger_modes:
-            self._camera.set_trigger_mode(self.trigger_modes[external])
+        if modes := self._settings.trigger_modes:
+            self._camera.set_trigger_mode(modes[external])
 
     def _start(self) -> None:
         self._camera.start_acquisition()
+
+
+def _open(kind: str, arguments: dict[str, Any]) -> Any:
+    if not find_spec("pylablib"):
+        raise InstrumentError("cameras need spinsky's `camera` extra")
+    return pkgutil.resolve_name(f"pylablib.devices.{kind.replace('.', ':')}")(**arguments)
 
 
 class _Pylablib(CameraSettings):
@@ -102,11 +108,19 @@ class _Pylablib(CameraSettings):
     features: dict[str, bool | int | float | str] = Field(default_factory=dict)
     kinds: ClassVar[tuple[str, type[PylablibCamera], type[cameras.CameraEmulator]]]
 
-    def _open(self, bench: Bench) -> Any:
+    @property
+    def _opening(self) -> tuple[str, dict[str, Any]]:
+        """Its class within `pylablib.devices`, and what that is made from."""
         raise NotImplementedError
 
-    def driver(self, bench: Bench, name: str) -> Any:
-        return self.kinds[1](name, self._open(bench))
+    @property
+    def _address(self) -> str:
+        return " ".join(map(str, [self._opening[0], *self._opening[1].values()]))
+
+    def driver(self, bench: Bench, name: str) -> PylablibCamera:
+        camera = bench.vendor(self._address, partial(_open, *self._opening))
+        bench.at_close(camera.close)
+        return self.kinds[1](name, camera, self)
 
     def connect(self, bench: Bench, name: str) -> Camera:
         driver = self.driver(bench, name)
@@ -114,7 +128,8 @@ class _Pylablib(CameraSettings):
         return Camera(driver, self, bench, name=name)
 
     def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        camera = bench.emulators[0] = self.kinds[2](bench.clock, world.pixel_electrons, world.rng)
+        camera = self.kinds[2](bench.clock, world.pixel_electrons, world.rng)
+        bench.emulators[0] = bench.emulators[self._address] = camera
         if trigger := self.trigger:
             pulses = bench.daq_emulator(trigger.daq).pulses
             camera.trigger_input = lambda: pulses.get(trigger.counter)
@@ -123,8 +138,9 @@ class _Pylablib(CameraSettings):
 class _Numbered(_Pylablib):
     index: int = Field(default=0, ge=0, le=1000)
 
-    def _open(self, bench: Bench) -> Any:
-        return bench.camera(self.kinds[0], {"idx": self.index})
+    @property
+    def _opening(self) -> tuple[str, dict[str, Any]]:
+        return self.kinds[0], {"idx": self.index}
 
 
 class Neo(_Numbered):
@@ -153,8 +169,9 @@ class Thorlabs(_Pylablib):
     #: By default the first that is found.
     serial: Address | None = None
 
-    def _open(self, bench: Bench) -> Any:
-        return bench.camera(self.kinds[0], {"serial": self.serial})
+    @property
+    def _opening(self) -> tuple[str, dict[str, Any]]:
+        return self.kinds[0], {"serial": self.serial}
 
 
 class Basler(_Numbered):
@@ -162,11 +179,6 @@ class Basler(_Numbered):
     kinds = "Basler.BaslerPylonCamera", _GenICam, cameras.GenICamEmulator
     #: The camera's input that the trigger is wired to.
     line: Address = "Line1"
-
-    def driver(self, bench: Bench, name: str) -> Any:
-        driver = super().driver(bench, name)
-        driver.line = self.line
-        return driver
 
 
 class AlliedVision(Basler):
@@ -197,10 +209,6 @@ class AnyOther(_Pylablib):
             raise ValueError('`trigger` needs `trigger_modes`, such as ["int", "ext"]')
         return self
 
-    def _open(self, bench: Bench) -> Any:
-        return bench.camera(self.camera_class, self.arguments)
-
-    def driver(self, bench: Bench, name: str) -> Any:
-        driver = super().driver(bench, name)
-        driver.trigger_modes = self.trigger_modes
-        return driver
+    @property
+    def _opening(self) -> tuple[str, dict[str, Any]]:
+        return self.camera_class, self.arguments

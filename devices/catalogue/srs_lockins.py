@@ -24,11 +24,8 @@ class _Srs(SrsSettings, Entry):
         "this is not an": "correct `model` or `address`",
     }
 
-    def lockin(self, bench: Bench, name: str) -> SrsLockIn:
+    def driver(self, bench: Bench, name: str) -> SrsLockIn:
         return self.driver_class(bench.visa(name, self.address), bench.clock, self)
-
-    def identify(self, bench: Bench, name: str) -> str:
-        return self.lockin(bench, name).identify()
 
     def _plug_in(self, bench: SimulatedBench) -> LockInEmulator:
         if self.driver_class is Sr830:
@@ -57,7 +54,7 @@ class _NvSrs(_Srs, DetectorSettings):
         return self
 
     def connect(self, bench: Bench, name: str) -> LockInDetector:
-        lockin = self.lockin(bench, name)
+        lockin = self.driver(bench, name)
 
         def start() -> None:
             lockin.prepare()
@@ -81,7 +78,7 @@ class _NvSrs(_Srs, DetectorSettings):
 
 class _OpmSrs(_Srs, LockInSettings):
     def readout(self, bench: Bench, name: str, coils: Coils) -> LockInReadout:
-        return LockInReadout(self.lockin(bench, name), coils, self)
+        return LockInReadout(self.driver(bench, name), coils, self)
 
     def emulate(self, bench: SimulatedBench, world: SensorHead) -> None:
         emulator = self._plug_in(bench)

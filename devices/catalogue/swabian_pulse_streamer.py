@@ -1,13 +1,12 @@
 """Swabian Instruments' Pulse Streamer 8/2, through the maker's client, as the pulse generator."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any, ClassVar
 
 from ...models.sequences.compiler import Shot, Wiring
 from ..bench import Bench
-from ..errors import InstrumentError
+from ..errors import errors_naming
 from ..pulsed.generator import PulsesSettings
 from ..settings import Address
 from ..sim.bench import SimulatedBench
@@ -53,7 +52,7 @@ class PulseStreamerDriver:
         self._label, self._client = label, client
 
     def identify(self) -> str:
-        with self._naming_errors():
+        with errors_naming(self._label):
             serial, firmware = self._client.getSerial(), self._client.getFirmwareVersion()
         return f"Swabian Pulse Streamer 8/2, {serial}, firmware {firmware}"
 
@@ -62,24 +61,17 @@ class PulseStreamerDriver:
 
         lines = {levels: _high_lines(levels) for levels in set(steps.levels)}
         pulses = [(ns, lines[levels], 0, 0) for ns, levels in zip(*steps, strict=True)]
-        with self._naming_errors():
+        with errors_naming(self._label):
             self._client.setTrigger(TriggerStart.SOFTWARE, TriggerRearm.AUTO)
             self._client.stream(pulses, repeats, ([], 0, 0))
 
     def start(self) -> None:
-        with self._naming_errors():
+        with errors_naming(self._label):
             self._client.startNow()
 
     def hold(self, levels: int) -> None:
-        with self._naming_errors():
+        with errors_naming(self._label):
             self._client.constant((_high_lines(levels), 0, 0))
-
-    @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # Assertions, and those of sockets, requests and tinyrpc.
-            raise InstrumentError(f"{self._label}: {error or type(error).__name__}") from error
 
 
 def _high_lines(levels: int) -> list[int]:

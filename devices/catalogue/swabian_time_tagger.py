@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from ..bench import Bench
 from ..clock import Clock
-from ..errors import InstrumentError
+from ..errors import InstrumentError, errors_naming
 from ..pulsed.counter import GatedCounter, GatedCounterSettings
 from ..sim.bench import SimulatedBench
 from ..sim.nv.optics import Optics
@@ -45,10 +45,8 @@ class TimeTagger(GatedCounterSettings):
             return TimeTagger
 
         library = bench.vendor(self._address, package)
-        try:
+        with errors_naming(f"{self._address}: cannot open it", RuntimeError):
             tagger = library.createTimeTagger(self.serial)
-        except RuntimeError as error:
-            raise InstrumentError(f"{self._address}: cannot open it ({error})") from error
         bench.at_close(lambda: library.freeTimeTagger(tagger))
         return TaggerCounter(library, tagger, self, name=name, clock=bench.clock)
 
@@ -75,13 +73,13 @@ class TaggerCounter(GatedCounter):
         self._library, self._tagger, self._settings = library, tagger, settings
 
     def identify(self) -> str:
-        with self._naming_errors():
+        with errors_naming(self.name, (RuntimeError, ValueError)):
             return f"Swabian {self._tagger.getModel()}, {self._tagger.getSerial()}"
 
     @contextmanager
     def armed(self, gates: int) -> Iterator[Callable[[], NDArray[Any]]]:
         photons, gate = self._settings.photon_channel, self._settings.gate_channel
-        with self._naming_errors():
+        with errors_naming(self.name, (RuntimeError, ValueError)):
             for channel in photons, gate:
                 self._tagger.setTriggerLevel(channel, self._settings.trigger_v)
             # One place to spare, so that a gate too many shows.
@@ -111,12 +109,3 @@ class TaggerCounter(GatedCounter):
         """Wait until the settings have taken effect, and all tags so far have been counted."""
         if not self._tagger.sync(_SYNC_TIMEOUT_MS):
             raise InstrumentError(f"{self.name}: no answer in {_SYNC_TIMEOUT_MS / 1000:g} s")
-
-    @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InstrumentError:
-            raise
-        except (RuntimeError, ValueError) as error:
-            raise InstrumentError(f"{self.name}: {error}") from error

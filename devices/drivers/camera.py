@@ -46,7 +46,7 @@ class CameraDriver:
         self.name = name
 
     def identify(self) -> str:
-        raise NotImplementedError
+        return self.name
 
     def full_scale_counts(self) -> int:
         """What a saturated pixel reads."""
@@ -107,9 +107,9 @@ class PylablibCamera(CameraDriver):
 
     binnings = tuple(range(1, 9))
 
-    def __init__(self, name: str, camera: Any) -> None:
+    def __init__(self, name: str, camera: Any, settings: Any = None) -> None:
         super().__init__(name)
-        self._camera = camera
+        self._camera, self._settings = camera, settings
         self._set_for: tuple[View, bool] | None = None
         self._is_armed = False
         with self._named_errors():

@@ -18,7 +18,6 @@ class CurrentSource(Protocol):
 
     @property
     def max_ma(self) -> float: ...
-    def identify(self) -> str: ...
     def current_ma(self, axis: int) -> float: ...
     def set_current_ma(self, axis: int, current_ma: float) -> None: ...
 
@@ -67,9 +66,6 @@ class AnalogCurrentSource:
         self._currents_ma = [0.0] * len(channels)
         for axis in range(len(channels)):
             self.set_current_ma(axis, 0.0)
-
-    def identify(self) -> str:
-        return "; ".join(self._daq.identify(self._name, channel) for channel in self._channels)
 
     def current_ma(self, axis: int) -> float:
         return self._currents_ma[axis]

@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Literal
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Literal
 
-from ..errors import InstrumentError
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InstrumentError, errors_naming
 
 if TYPE_CHECKING:
     import nidaqmx
@@ -14,6 +17,10 @@ TIMEBASE_HZ = 100e6
 OUTPUT_RANGE_V = 10.0
 #: Allowed beyond a record's own length before a read counts as hung.
 READ_MARGIN_S = 5.0
+#: Nothing can cancel a read, so a longer record is read in parts.
+LONGEST_READ_S = 1.0
+#: The shortest part of a counter's pulse.
+FEWEST_TICKS = 2
 #: For `spinsky doctor`, by a phrase of the error.
 ADVICE = {
     "installation of NI-DAQmx": "install NI's driver (`nidaqmx installdriver`)",
@@ -44,16 +51,11 @@ class Daq:
         """The full name of a terminal such as `ai/StartTrigger`."""
         return f"/{self.device}/{name}"
 
-    @contextmanager
-    def errors_naming(self, instrument: str) -> Iterator[None]:
+    def errors_naming(self, instrument: str) -> AbstractContextManager[None]:
         """Report nidaqmx's errors as those of `instrument`."""
         from nidaqmx.errors import Error
 
-        try:
-            yield
-        except Error as error:
-            text = " ".join(str(error).split())
-            raise InstrumentError(f"{instrument} on {self.device}: {text}") from error
+        return errors_naming(f"{instrument} on {self.device}", Error)
 
     @contextmanager
     def task(self, instrument: str) -> Iterator["nidaqmx.Task"]:
@@ -109,3 +111,53 @@ class Daq:
         while self._outputs:
             with self.errors_naming("an output"):
                 self._outputs.popitem()[1].close()
+
+
+class KeptTask:
+    """A task that stays committed, since it restarts far faster than a new one is made.
+
+    `configure(task, *settings)` sets it up, and is called again only for other settings.
+    """
+
+    def __init__(self, daq: Daq, instrument: str, configure: Callable[..., None]) -> None:
+        self._daq, self._instrument, self._configure = daq, instrument, configure
+        self._task: nidaqmx.Task | None = None
+        self.settings: tuple[Any, ...] | None = None
+
+    def commit(self, *settings: Any) -> "nidaqmx.Task":
+        """The task, ready to start."""
+        from nidaqmx.constants import TaskMode
+
+        if self._task is None or settings != self.settings:
+            self.close()
+            with self._daq.errors_naming(self._instrument):
+                self._task = self._daq.new_task()
+                self._configure(self._task, *settings)
+                self._task.control(TaskMode.TASK_COMMIT)
+            self.settings = settings
+        return self._task
+
+    @contextmanager
+    def running(self, *settings: Any) -> Iterator["nidaqmx.Task"]:
+        """Start it, and stop it on the way out."""
+        try:
+            with self._daq.errors_naming(self._instrument):
+                (task := self.commit(*settings)).start()
+                yield task
+                task.stop()
+        except BaseException:
+            self.close()  # Stopping early would warn, and a retry is best made on a new task.
+            raise
+
+    def close(self) -> None:
+        """Let go of its channels."""
+        task, self._task, self.settings = self._task, None, None
+        if task is not None:
+            with self._daq.errors_naming(self._instrument):
+                task.close()
+
+
+def check_range(instrument: str, volts: NDArray[np.float64], range_v: float) -> None:
+    """Raise if an analog input has reached the end of its range."""
+    if np.abs(volts).max() >= 0.9999 * range_v:
+        raise InstrumentError(f"{instrument}: the signal is beyond the ±{range_v} V input range")

@@ -38,7 +38,7 @@ class LockIn:
         self.label, self._clock = label, clock
 
     def identify(self) -> str:
-        raise NotImplementedError
+        return self.label
 
     def prepare(self) -> None:
         """Set up the input, and undo any offset or extra filter that was left on."""

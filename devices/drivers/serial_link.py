@@ -2,11 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from ..errors import InstrumentError
+from ..errors import InstrumentError, errors_naming
 
 #: Every byte sent and received, at DEBUG level.
 transcript = logging.getLogger("spinsky.serial")
@@ -33,7 +32,8 @@ class SerialLink:
 
     def __init__(self, label: str, port: Port) -> None:
         self.label = label
-        self._port = port
+        # Of any error: an unplugged port raises OSError, or termios.error, which is no kind of it.
+        self._port, self._broken = port, f"{label}: the connection failed"
         self._lock = threading.RLock()  # A signal handler may come to turn things off.
 
     def ask(
@@ -44,8 +44,24 @@ class SerialLink:
         After silence, or a ValueError from `parse`, the request is sent again: so it must do no
         harm to repeat it.
         """
-        with self._talking():
-            return self._ask(request.encode("ascii"), until.encode("ascii"), parse, attempts)
+        reply, ending = b"", until.encode("ascii")
+        with self._lock, errors_naming(self._broken):
+            for attempt in range(attempts):
+                self._send(request)
+                reply = self._port.read_until(ending, _LONGEST_REPLY)
+                transcript.debug("%s -> %r", self.label, reply)
+                try:
+                    if not reply.endswith(ending):
+                        raise ValueError("unfinished reply")
+                    answer = parse(reply.removesuffix(ending).decode("ascii").strip())
+                except ValueError:
+                    self._drain()
+                    continue
+                if attempt:  # This may have been the late reply to the earlier request.
+                    self._drain()
+                return answer
+        problem = f"cannot make sense of {reply[:60]!r}, the reply" if reply else "no reply"
+        raise self.error(f"{problem} to {request.strip()!r}")
 
     def ask_bytes(self, request: str, receive: Callable[[Callable[[int], bytes]], bytes]) -> bytes:
         """Send `request`, and have `receive` take a binary reply, by reads of exact sizes."""
@@ -58,10 +74,8 @@ class SerialLink:
                 data += part
             return data
 
-        with self._talking():
-            self._port.reset_input_buffer()
-            transcript.debug("%s <- %r", self.label, request)
-            self._port.write(request.encode("ascii"))
+        with self._lock, errors_naming(self._broken):
+            self._send(request)
             data = receive(read)
             transcript.debug("%s -> %d bytes", self.label, len(data))
             return data
@@ -70,39 +84,10 @@ class SerialLink:
         """An error that names this instrument."""
         return InstrumentError(f"{self.label}: {problem}")
 
-    @contextmanager
-    def _talking(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except InstrumentError:
-                raise
-            except Exception as error:
-                # An unplugged port raises OSError, or termios.error, which is no kind of it.
-                raise self.error(f"the connection failed ({error})") from error
-
-    def _ask(
-        self, request: bytes, until: bytes, parse: Callable[[str], Answer], attempts: int
-    ) -> Answer:
-        reply = b""
-        for attempt in range(attempts):
-            self._port.reset_input_buffer()
-            transcript.debug("%s <- %r", self.label, request)
-            self._port.write(request)
-            reply = self._port.read_until(until, _LONGEST_REPLY)
-            transcript.debug("%s -> %r", self.label, reply)
-            try:
-                if not reply.endswith(until):
-                    raise ValueError("unfinished reply")
-                answer = parse(reply.removesuffix(until).decode("ascii").strip())
-            except ValueError:
-                self._drain()
-                continue
-            if attempt:  # This may have been the late reply to the earlier request.
-                self._drain()
-            return answer
-        problem = f"cannot make sense of {reply[:60]!r}, the reply" if reply else "no reply"
-        raise self.error(f"{problem} to {request.decode().strip()!r}")
+    def _send(self, request: str) -> None:
+        self._port.reset_input_buffer()
+        transcript.debug("%s <- %r", self.label, data := request.encode("ascii"))
+        self._port.write(data)
 
     def _drain(self) -> None:
         """Wait for the line to fall quiet, so that a late reply is not taken for the next one."""

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, ClassVar, Self
+from functools import partial
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from ophyd import Component as Cpt
@@ -12,13 +13,13 @@ from pydantic import Field, model_validator
 from ..bench import Bench
 from ..detector import Detector
 from ..drivers.camera import FULL_SCALE_COUNTS, CameraDriver, Frame, Region, View
-from ..drivers.daq import TIMEBASE_HZ
+from ..drivers.daq import READ_MARGIN_S, TIMEBASE_HZ, KeptTask
 from ..errors import InstrumentError
 from ..instrument import Reading, attempt_all
 from ..roles import Entry
 from ..settings import Address, Exposure, Orientation, Positive, Settings
 from .source import TriggerSettings
-from .step_pulses import FramePulses, StepPulses
+from .step_pulses import add_pulses, step_pulses
 
 Pixels = Annotated[int, Field(ge=0, le=100_000)]
 
@@ -53,10 +54,7 @@ class CameraSettings(Entry):
     trigger: FrameTriggerSettings | None = None
     #: Whether the model can be asked for `trigger.readout_s`.
     tells_readout: ClassVar[bool] = False
-
-    @classmethod
-    def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return table | {"model": "andor-neo"}
+    usual_model = "andor-neo"
 
     @property
     def daq_channels(self) -> set[tuple[str, str]]:
@@ -72,7 +70,10 @@ class CameraSettings(Entry):
 
     def identify(self, bench: Bench, name: str) -> str:
         # Making the device checks the region too.
-        found = Camera(self.driver(bench, name), self, bench, name=name).identify()
+        camera = Camera(driver := self.driver(bench, name), self, bench, name=name)
+        found = driver.identify()
+        if (measured_c := camera.temperature_c.get()) is not None:
+            found += f", at {measured_c:.1f} °C"
         if trigger := self.trigger:
             found += f"; triggered by {bench.daq(trigger.daq).identify(name, trigger.counter)}"
         return found
@@ -107,19 +108,16 @@ class Camera(Detector):
         self.cooler_c: float | None = None
         self._trigger = trigger = settings.trigger
         self._readouts_tried: set[tuple[Region, int]] = set()
-        self._pulses: tuple[FramePulses, StepPulses] | None = None
+        self._pulses: tuple[KeptTask, KeptTask] | None = None
         if trigger:
             daq, output = bench.daq(trigger.daq), f"{trigger.counter.capitalize()}InternalOutput"
-            steps = StepPulses(daq, name, output, on_fall=True)
-            self._pulses = FramePulses(daq, name, trigger.counter), steps
+            # The line falls as the source steps, and rises to start a frame once that has settled.
+            frames = KeptTask(daq, name, partial(add_pulses, daq, trigger.counter))
+            self._pulses = frames, step_pulses(daq, name, output, on_fall=True)
         self.temperature_c.bind(driver.temperature_c)
         if driver.temperature_c() is None:
             self.temperature_c.kind = "omitted"
         driver.frame_shape(self.region, self.binning)
-
-    def identify(self) -> str:
-        measured_c = self.driver.temperature_c()
-        return self.driver.identify() + ("" if measured_c is None else f", at {measured_c:.1f} °C")
 
     def expose(self, exposure_s: float) -> float:
         self.wait_until_cold()
@@ -164,34 +162,44 @@ class Camera(Detector):
     ) -> Iterator[Callable[[], list[Frame]]]:
         """Gives a call that takes frames, and steps the source between them. Arm that inside."""
         assert self._pulses, "`period_s` says whether there is a trigger"
-        (frame_pulses, step_pulses), driver = self._pulses, self.driver
+        frame_pulses, steps = self._pulses
         period_ticks = math.ceil(period_s * TIMEBASE_HZ)
         settle_ticks = round(max(settle_s, _SHORTEST_PULSE_S) * TIMEBASE_HZ)
 
         try:
             self._try_readout(frame_pulses, view)
-            # A new task raises the line, which an armed camera would take for a trigger.
-            frame_pulses.prepare(count, period_ticks, settle_ticks, before_change=driver.disarm)
-            driver.await_pulses(view)
-            with step_pulses.armed(count, period_ticks, source):
-                yield lambda: self._take(frame_pulses, count, view, period_s)
+            take = self._arm(frame_pulses, view, count, period_ticks, settle_ticks)
+            with steps.running(count, period_ticks, source):
+                yield take
         except BaseException as error:
             frame_pulses.close()
             if isinstance(error, InstrumentError) and "no frame came" in str(error):
                 raise InstrumentError(f"{error}: check its cable, and `readout_s`") from error
             raise
 
-    def _take(self, pulses: FramePulses, count: int, view: View, period_s: float) -> list[Frame]:
-        frames: list[Frame] = []
-        with pulses.running(period_s):
-            while len(frames) < count:
-                self.clock.sleep(0)
-                frames += self.driver.frames(view, period_s)
-        if (came := len(frames + self.driver.frames(view, None))) != count:
-            raise InstrumentError(f"{self.name}: {came} frames came for {count} triggers")
-        return frames
+    def _arm(
+        self, pulses: KeptTask, view: View, count: int, *ticks: int
+    ) -> Callable[[], list[Frame]]:
+        """Gives a call that takes the frames. `ticks` are their period and the wait before each."""
+        if pulses.settings != (count, *ticks):
+            self.driver.disarm()  # A new task raises the line, which would be taken for a trigger.
+            pulses.commit(count, *ticks)
+        self.driver.await_pulses(view)
 
-    def _try_readout(self, pulses: FramePulses, view: View) -> None:
+        def take() -> list[Frame]:
+            frames, period_s = list[Frame](), ticks[0] / TIMEBASE_HZ
+            with pulses.running(count, *ticks) as task:
+                while len(frames) < count:
+                    self.clock.sleep(0)
+                    frames += self.driver.frames(view, period_s)
+                task.wait_until_done(period_s + READ_MARGIN_S)
+            if (came := len(frames + self.driver.frames(view, None))) != count:
+                raise InstrumentError(f"{self.name}: {came} frames came for {count} triggers")
+            return frames
+
+        return take
+
+    def _try_readout(self, pulses: KeptTask, view: View) -> None:
         """Raise if the rig file's `readout_s` is too short for this region.
 
         A rolling shutter that overlaps its frames would take long ones all the same, and mix their
@@ -201,11 +209,8 @@ class Camera(Detector):
         if not readout_s or view[:2] in self._readouts_tried:
             return
         brief = view._replace(exposure_s=self.driver.shortest_exposure_s())
-        period_s = brief.exposure_s + readout_s
-        ticks = math.ceil(period_s * TIMEBASE_HZ)
-        pulses.prepare(_TRIAL_FRAMES, ticks, ticks // 2, before_change=self.driver.disarm)
-        self.driver.await_pulses(brief)
-        self._take(pulses, _TRIAL_FRAMES, brief, period_s)
+        ticks = math.ceil((brief.exposure_s + readout_s) * TIMEBASE_HZ)
+        self._arm(pulses, brief, _TRIAL_FRAMES, ticks, ticks // 2)()
         self._readouts_tried.add(view[:2])
 
     def make_safe(self) -> None:

@@ -1,7 +1,7 @@
 """The green pump laser."""
 
 import contextlib
-from typing import Any, Protocol
+from typing import Protocol
 
 from ophyd import Component as Cpt
 from pydantic import Field
@@ -9,7 +9,8 @@ from pydantic import Field
 from ..bench import Bench
 from ..clock import Clock
 from ..errors import InstrumentError
-from ..instrument import Instrument, Reading, Setting, Switch
+from ..instrument import Reading, Setting
+from ..laser import SwitchedLaser
 from ..roles import Entry
 from ..settings import Positive
 
@@ -21,7 +22,6 @@ class LaserDriver(Protocol):
 
     least_w: float
 
-    def identify(self) -> str: ...
     def mode(self) -> str: ...
     def set_mode(self, mode: str, /) -> None: ...
     def power_w(self) -> float: ...
@@ -34,10 +34,7 @@ class LaserSettings(Entry):
 
     max_power_w: float = Field(ge=1e-6, le=100)
     timeout_s: Positive = 600.0
-
-    @classmethod
-    def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return table | {"model": "lighthouse-sprout"}
+    usual_model = "lighthouse-sprout"
 
     def driver(self, bench: Bench, name: str) -> LaserDriver:
         """Open the laser."""
@@ -47,16 +44,12 @@ class LaserSettings(Entry):
         """The laser, left as it is."""
         return PumpLaser(self.driver(bench, name), self, name=name, clock=bench.clock)
 
-    def identify(self, bench: Bench, name: str) -> str:
-        return self.driver(bench, name).identify()
 
-
-class PumpLaser(Instrument):
-    """Turns on only when `emission` is set. A plan that stages it leaves it as it found it."""
+class PumpLaser(SwitchedLaser):
+    """Its settings finish once the light has reached its power."""
 
     power_w = Cpt(Setting, kind="hinted")
     measured_w = Cpt(Reading, kind="normal")
-    emission = Cpt(Switch, kind="normal")
 
     def __init__(
         self, driver: LaserDriver, settings: LaserSettings, *, name: str, clock: Clock
@@ -67,12 +60,7 @@ class PumpLaser(Instrument):
             driver.setpoint_w, self._set_power, (driver.least_w, settings.max_power_w)
         )
         self.measured_w.bind(driver.power_w)
-        self.emission.control(lambda: driver.mode() == "on", self._switch)
-        self._we_turned_it_on = False
-        self.keep()
-
-    def identify(self) -> str:
-        return self._driver.identify()
+        self._drive()  # So that one that is absent stops the lab from opening.
 
     def check_emitting(self) -> None:
         """Raise unless there is light. After an interlock, it stays off until asked again."""
@@ -86,38 +74,28 @@ class PumpLaser(Instrument):
             "Turn it on with RE(mv(nv.laser.emission, True))"
         )
 
-    def keep(self) -> None:
-        """Make the present settings the ones to come back to."""
-        self.resting = self._we_turned_it_on, self._driver.setpoint_w()
+    def _is_on(self) -> bool:
+        return self._driver.mode() == "on"
 
-    def make_safe(self) -> None:
-        was_lit_by_us, resting_w = self.resting
-        if self._we_turned_it_on and not was_lit_by_us:
-            self._switch(False)
-        if self._driver.setpoint_w() != resting_w:
-            self._driver.set_power_w(min(resting_w, self.power_w.limits[1]))
+    def _emit(self, on: bool) -> None:
+        self._driver.set_mode("on" if on else "off")
+        if not on and self._driver.mode() in ("on", "warmup"):
+            raise InstrumentError(f"{self.name} did not turn off")
 
-    def shut_down(self) -> None:
-        if self._we_turned_it_on:
-            self._switch(False)
+    def _drive(self) -> tuple[float]:
+        return (self._driver.setpoint_w(),)
 
-    def _switch(self, on: bool) -> None:
-        if not on:
-            self._driver.set_mode("off")
-            if self._driver.mode() in ("on", "warmup"):
-                raise InstrumentError(f"{self.name} did not turn off")
-            self._we_turned_it_on = False
-            return
+    def _set_drive(self, drive: tuple[float, ...]) -> None:
+        self._driver.set_power_w(min(*drive, self.power_w.limits[1]))
+
+    def _turn_on(self) -> None:
         self.power_w.check_value(self._driver.setpoint_w())
-        if self._driver.mode() != "on":
-            with self.turning_on(lambda: self._switch(False)):
-                self._we_turned_it_on = True
-                self._driver.set_mode("on")
+        super()._turn_on()
         self._wait_for_power()
 
     def _set_power(self, power_w: float) -> None:
         self._driver.set_power_w(power_w)
-        if self._driver.mode() == "on":
+        if self._is_on():
             self._wait_for_power()
 
     def _wait_for_power(self) -> None:

@@ -49,10 +49,7 @@ class LockInDetector(Detector):
         self._points, self._sum_of_squares, self._power = 0, 0j, 0.0
         self.y_v.bind(lambda: self._y_v)
         self.time_constant_s.bind(lambda: time_constant_s)
-        self.identify()
-
-    def identify(self) -> str:
-        return self._lockin.identify()
+        lockin.identify()
 
     def expose(self, exposure_s: float) -> float:
         if not self._is_started:  # At each plan, since its panel may have been used since the last.

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,7 +11,7 @@ from ...models import nv
 from ...models.nv import Calibration, FieldRange
 from ...models.sequences import Spin
 from ..bench import Bench
-from ..coils import Coils, CoilSupply
+from ..coils import CoilSupply
 from ..pulsed.counter import GatedCounterSettings
 from ..pulsed.generator import PulsesSettings
 from ..pulsed.scanner import ScannerSettings
@@ -35,24 +34,13 @@ class CoilSettings(CoilSupply):
     limit_mt: Millitesla = Field(gt=0)
     #: The most that a plan moves a coil to learn the field's order and signs; zero for never.
     step_mt: Millitesla = Field(default=0.3, ge=0)
+    unit = "mt"
 
     @classmethod
     def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
         if "port" not in table and "daq" in table:
             return table | {"model": "ni-outputs"}
         return {key: table[key] for key in table if key != "channels"} | {"model": "vernier"}
-
-    def connect(self, bench: Bench, name: str) -> Coils:
-        """The coils: as they are, or at zero if the supply cannot be read."""
-        return Coils(
-            self.driver(bench, name),
-            name=name,
-            clock=bench.clock,
-            unit="mt",
-            field_per_ma=self.mt_per_ma,
-            limit=self.limit_mt,
-            settle_s=self.settle_s,
-        )
 
 
 class NvSettings(RigSettings):
@@ -96,6 +84,11 @@ class NvSettings(RigSettings):
         detector, frames = self.chosen_detector, self.camera and self.camera.trigger
         return (detector and detector.triggering_daq) or (frames.daq if frames else None)
 
+    @property
+    def daq_channels(self) -> list[tuple[str, str]]:
+        steps, daq = self.source.trigger, self.triggering_daq
+        return super().daq_channels + ([(daq, steps.counter)] if steps and daq else [])
+
     def probes(self, bench: Bench) -> dict[str, Callable[[], str]]:
         found = super().probes(bench)
         if path := self.calibration:
@@ -120,9 +113,6 @@ class NvSettings(RigSettings):
     def _can_pulse(self) -> Self:
         if bool(self.pulses) != bool(self.counter) or (self.scanner and not self.pulses):
             raise ValueError("`pulses` and `counter` need each other, and `scanner` needs both")
-        if self.scanner and self.coils:
-            for daq, channel in self.scanner.daq_channels & self.coils.daq_channels:
-                raise ValueError(f"{daq}/{channel} is given to two instruments")
         return self
 
     @model_validator(mode="after")
@@ -146,10 +136,6 @@ class NvSettings(RigSettings):
             )
         if self.camera and self.camera.trigger and not (steps and self.camera.trigger.daq == daq):
             raise ValueError(f"`camera.trigger` needs a `source.trigger`, and must be on {daq} too")
-        parts = (each.daq_channels for each in (self.chosen_detector, self.camera) if each)
-        taken = [*chain(*parts, [(daq, steps.counter)] if steps else [])]
-        if twice := [each for each in taken if taken.count(each) > 1]:
-            raise ValueError("{}/{} is given to two instruments".format(*twice[0]))
         return self
 
     @model_validator(mode="after")

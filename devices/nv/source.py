@@ -69,9 +69,6 @@ class SourceSettings(Entry):
         """The source, turned off and set to the rig file's power."""
         return MicrowaveSource(self.driver(bench, name), self, name=name, clock=bench.clock)
 
-    def identify(self, bench: Bench, name: str) -> str:
-        return self.driver(bench, name).identify()
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.trigger and not self.steps_on_pulses:
@@ -130,9 +127,6 @@ class MicrowaveSource(Instrument):
         driver.set_on(False)
         self.power_dbm.put(settings.power_dbm)
         self.keep()
-
-    def identify(self) -> str:
-        return self.driver.identify()
 
     def tune(self, freq_mhz: float) -> float:
         """Go to a frequency and settle there. Returns the one really played."""

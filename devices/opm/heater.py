@@ -220,12 +220,6 @@ class BridgeHeater(Heater):
         super().__init__(thermometer, settings, name=name, clock=clock)
         self._limit = PowerLimit(settings, self._measured_c)
 
-    def identify(self) -> str:
-        reading = (
-            implausible(self._measured_c, self._settings) or f"cell at {self._measured_c:.1f} °C"
-        )
-        return f"bridge at {self._bridge.carrier_hz / 1e3:.3f} kHz, {reading}"
-
     def _restart(self) -> None:
         self._pid = Pid(self._gains)
         self._limit.restart()

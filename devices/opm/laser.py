@@ -8,24 +8,19 @@ from ophyd import Component as Cpt
 from ..clock import Clock
 from ..drivers.ctl200 import LASER_ERRORS, Ctl200
 from ..errors import InstrumentError
-from ..instrument import Instrument, Reading, Setting, Switch
+from ..instrument import Reading, Setting
+from ..laser import SwitchedLaser
 from .settings import DiodeSettings
 
 _POLL_S = 0.2
 _STEADY_POLLS = 3  # One alone could catch the temperature as it swings through its target.
 
 
-class Laser(Instrument):
-    """Turns on only when `emission` is set. A plan that stages it leaves it as it found it."""
+class Laser(SwitchedLaser):
+    """The OPM's laser."""
 
     power_mw = Cpt(Setting, kind="hinted")
     detuning_ghz = Cpt(Setting, kind="hinted")
-    emission = Cpt(Switch, kind="normal")
-
-    def __init__(self, *, name: str, clock: Clock) -> None:
-        super().__init__(name=name, clock=clock)
-        self._we_turned_it_on = False
-        self.emission.control(self._is_on, self._switch)
 
     def check_emitting(self) -> None:
         """Raise unless there is light. After a fault, it stays off until asked again."""
@@ -38,37 +33,6 @@ class Laser(Instrument):
     def wait_until_ready(self) -> None:
         """Return once the laser is emitting at its set detuning."""
         self.check_emitting()
-
-    def keep(self) -> None:
-        """Make the present settings the ones to come back to."""
-        self.resting = self._we_turned_it_on, self._drive()
-
-    def make_safe(self) -> None:
-        resting, self.resting = self.resting, None
-        if resting is None:  # No plan has it staged.
-            return
-        was_lit_by_us, drive = resting
-        if self._we_turned_it_on and not was_lit_by_us:
-            self._switch(False)
-        if self._drive() != drive:
-            self._set_drive(*drive)
-
-    def shut_down(self) -> None:
-        if self._we_turned_it_on:
-            self._switch(False)
-
-    def _is_on(self) -> bool:
-        raise NotImplementedError
-
-    def _switch(self, on: bool) -> None:
-        raise NotImplementedError
-
-    def _drive(self) -> tuple[float, float]:
-        """The two settings that fix its power and its detuning."""
-        raise NotImplementedError
-
-    def _set_drive(self, power: float, tuning: float, /) -> None:
-        raise NotImplementedError
 
     def _check_errors(self) -> None:
         """Raise if it has been cut."""
@@ -92,10 +56,7 @@ class DiodeLaser(Laser):
             lambda: self._light()[1], lambda ghz: self._tune(1, ghz), settings.detuning_limits_ghz
         )
         self.thermistor_ohm.bind(lambda: driver.read("rtact"))
-        self.identify()
-
-    def identify(self) -> str:
-        return self._driver.identify()
+        driver.identify()
 
     def wait_until_ready(self) -> None:
         self.check_emitting()
@@ -112,7 +73,8 @@ class DiodeLaser(Laser):
     def _light(self) -> tuple[float, float]:
         return self._settings.calibration.light(*self._drive())
 
-    def _set_drive(self, current_ma: float, ohm: float) -> None:
+    def _set_drive(self, drive: tuple[float, ...]) -> None:
+        current_ma, ohm = drive
         self._driver.write("rtset", float(np.clip(ohm, *self._settings.window_ohm)))
         self._driver.write("ilaser", min(current_ma, self._settings.max_current_ma))
 
@@ -123,7 +85,7 @@ class DiodeLaser(Laser):
             low, high = zip(self.power_mw.limits, self.detuning_ghz.limits, strict=True)
             light = np.clip(self._light(), low, high)
             light[index] = value
-            self._set_drive(*self._settings.calibration.drive(*light))
+            self._set_drive(self._settings.calibration.drive(*light))
         if self._is_on():
             self._wait_for_temperature()
 
@@ -140,11 +102,10 @@ class DiodeLaser(Laser):
             self._driver.write("lckon", 1)
         self._protected = True
 
-    def _switch(self, on: bool) -> None:
-        if not on:
-            self._driver.write("lason", 0)
-            self._we_turned_it_on = False
-            return
+    def _emit(self, on: bool) -> None:
+        self._driver.write("lason", int(on))
+
+    def _turn_on(self) -> None:
         with self._tuning:
             for setting in (self.power_mw, self.detuning_ghz):
                 setting.check_value(round(setting.get(), 2))
@@ -155,15 +116,12 @@ class DiodeLaser(Laser):
         self._wait_for_temperature(check=False)
         self._driver.clear_errors()
         self._check_errors()
-        if not self._is_on():
-            with self.turning_on(lambda: self._switch(False)):
-                self._we_turned_it_on = True
-                self._driver.write("lason", 1)
+        super()._turn_on()
         self.check_emitting()
 
     def _check_errors(self) -> None:
         if errors := self._driver.errors() & LASER_ERRORS:
-            self._switch(False)
+            self._turn_off()
             raise InstrumentError(f"{self.name} is cut: {errors.in_words()}")
 
     def _on_target(self) -> bool:

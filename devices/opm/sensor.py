@@ -89,11 +89,8 @@ class Sensor(Instrument):
         self.sweep = Procedure(name, clock, partial(self._checked, self._sweep))
         self.record = Procedure(name, clock, partial(self._checked, self._record))
         self.rest = Procedure(name, clock, lambda _: self._rest())
-        self.identify()
+        readout.identify()
         self._stop_acquiring()  # After a crash, the output still holds its last sample.
-
-    def identify(self) -> str:
-        return self.readout.identify()
 
     def modulation_for(self, hwhm_nt: float) -> Modulation:
         """The modulation that the present settings ask for at this width."""

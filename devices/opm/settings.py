@@ -1,7 +1,6 @@
 """The `[opm]` table of a rig file. What could harm a laser or a cell has no default."""
 
 import math
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -70,10 +69,7 @@ class LaserSettings(Entry):
 
     power_limits_mw: Interval[Positive] = (0.5, 6.0)
     detuning_limits_ghz: Interval[Number] = (-20.0, 20.0)
-
-    @classmethod
-    def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return table | {"model": "koheron-ctl200"}
+    usual_model = "koheron-ctl200"
 
     def connect(self, bench: Bench, name: str) -> "Laser":
         """The laser, on or off as it was found."""
@@ -139,10 +135,7 @@ class HeaterSettings(Entry):
     #: The time constant with which the regulated cell nears a new set-point; for estimates only.
     settling_constant_s: Positive = 8.0
     timeout_s: Positive = 1800.0
-
-    @classmethod
-    def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return table | {"model": "ni-bridge"}
+    usual_model = "ni-bridge"
 
     def connect(self, bench: Bench, name: str) -> "Heater":
         """The heater, off."""
@@ -188,22 +181,11 @@ class CoilSettings(CoilSupply):
     #: The beam runs along z and the modulation along y.
     nt_per_ma: tuple[Gain, Gain, Gain]
     limit_nt: Positive
+    unit = "nt"
 
     @classmethod
     def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
         return table | {"model": "ni-outputs" if "daq" in table else "vernier"}
-
-    def connect(self, bench: Bench, name: str) -> Coils:
-        """The coils, at whatever currents they already carry."""
-        return Coils(
-            self.driver(bench, name),
-            name=name,
-            clock=bench.clock,
-            unit="nt",
-            field_per_ma=self.nt_per_ma,
-            limit=self.limit_nt,
-            settle_s=self.settle_s,
-        )
 
 
 class SensorSettings(Entry):
@@ -219,10 +201,7 @@ class SensorSettings(Entry):
     peak_per_amplitude: Positive = PEAK_PER_AMPLITUDE
     #: A Hanle peak below this counts as no resonance.
     min_peak_v: Positive = 0.01
-
-    @classmethod
-    def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return table | {"model": "ni-daq"}
+    usual_model = "ni-daq"
 
     def readout(self, bench: Bench, name: str, coils: Coils) -> Readout:
         """Open the instrument that modulates and reads."""
@@ -264,16 +243,4 @@ class OpmSettings(RigSettings):
             low, high = self.sensor.modulation_limits[key]
             if not low <= value <= high:
                 raise ValueError(f"`{key}` must lie within the sensor's {low:g} to {high:g}")
-        return self
-
-    @model_validator(mode="after")
-    def _daq_is_not_asked_too_much(self) -> Self:
-        for first, second in combinations(self.entries.values(), 2):
-            for daq, channel in first.daq_channels & second.daq_channels:
-                if channel == "ai":
-                    raise ValueError(
-                        "the thermocouple needs another DAQ than the photodiode's, "
-                        "since one device runs one input task at a time"
-                    )
-                raise ValueError(f"{daq}/{channel} is given to two instruments")
         return self

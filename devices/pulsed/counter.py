@@ -28,6 +28,10 @@ class GatedCounter(Instrument):
     def counts_photons(self) -> bool:
         return self.units == "counts"
 
+    def identify(self) -> str:
+        """Ask the hardware what it is."""
+        raise NotImplementedError
+
     def armed(self, gates: int) -> AbstractContextManager[Callable[[], NDArray[Any]]]:
         """Play inside this. Gives the call that fetches the readings, once the gates are over."""
         raise NotImplementedError

@@ -35,8 +35,6 @@ class Program:
 
 
 class GeneratorDriver(Protocol):
-    def identify(self) -> str: ...
-
     def load(self, steps: Shot, repeats: int) -> None:
         """Get ready to play the steps, and then to hold every line low."""
         ...
@@ -72,9 +70,6 @@ class PulsesSettings(Entry):
     def connect(self, bench: Bench, name: str) -> "PulseGenerator":
         """The generator, with every line low."""
         return PulseGenerator(self.driver(bench, name), self, name=name, clock=bench.clock)
-
-    def identify(self, bench: Bench, name: str) -> str:
-        return self.driver(bench, name).identify()
 
     @model_validator(mode="after")
     def _is_wired(self) -> Self:
@@ -119,9 +114,6 @@ class PulseGenerator(Instrument):
             )
         self.hold()
         self.keep()
-
-    def identify(self) -> str:
-        return self._driver.identify()
 
     def hold(self, *channels: str) -> None:
         """Stop playing, with these channels high and all others low."""

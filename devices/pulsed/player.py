@@ -182,9 +182,6 @@ class GatedDetector(Detector):
         super().__init__(name=name, clock=clock, units=units, ending=ending, exposure_s=0.01)
         self._player = player
 
-    def identify(self) -> str:
-        return self._player.counter.identify()
-
     def expose(self, exposure_s: float) -> float:
         light = float(self._player.expose(exposure_s, "microwaves")[0])
         return light / exposure_s if self._player.counter.counts_photons else light

@@ -1,16 +1,13 @@
 """A bench on which every address leads to an emulator."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..bench import Bench
 from ..clock import VirtualClock
-from ..drivers.serial_link import Port
 from .daq import DaqEmulator
 from .latency import BITS_PER_BYTE, LAN_BYTES_PER_S
-
-if TYPE_CHECKING:
-    import nidaqmx
+from .serial_port import SerialEmulator
 
 
 class SimulatedBench(Bench):
@@ -20,7 +17,7 @@ class SimulatedBench(Bench):
 
     def __init__(self, real_time: bool = False) -> None:
         super().__init__(VirtualClock(real_time))
-        #: By serial port, VISA address, or NI device name. The camera is 0.
+        #: By serial port, VISA address, or NI device name. The camera is also 0.
         self.emulators: dict[str | int, Any] = {}
 
     def daq_emulator(self, device: str, outputs: int = 2) -> DaqEmulator:
@@ -30,23 +27,11 @@ class SimulatedBench(Bench):
             daq.held_volts.setdefault(f"ao{index}", 0.0)
         return daq
 
-    def _claim(self, address: str) -> None:
-        """Emulators belong to this process alone."""
-
-    def _open_port(self, address: str, baud: int) -> Port:
-        port = self.emulators[address]
-        port.spend, port.bytes_per_s = self.clock.spend, port.bytes_per_s or baud / BITS_PER_BYTE
-        return port
-
-    def _open_visa(self, address: str, timeout_s: float) -> Port:
-        return self._open_port(address, BITS_PER_BYTE * LAN_BYTES_PER_S)
-
-    def _open_vendor(self, address: str, opening: Callable[[], Any]) -> Any:
+    def _open(self, address: str, opening: Callable[[], Any], baud: int = 0) -> Any:
         emulator = self.emulators[address]
+        if isinstance(emulator, SerialEmulator):
+            line_bytes_per_s = baud / BITS_PER_BYTE or LAN_BYTES_PER_S
+            emulator.bytes_per_s = emulator.bytes_per_s or line_bytes_per_s
+            emulator.spend = self.clock.spend
+            return emulator
         return emulator.open() if hasattr(emulator, "open") else emulator
-
-    def _new_task(self, device: str) -> "nidaqmx.Task":
-        return self.emulators[device].new_task()
-
-    def _open_camera(self, kind: str, arguments: dict[str, Any]) -> Any:
-        return self.emulators[0]

@@ -108,6 +108,10 @@ class DaqEmulator:
         """The voltage on an analog output during each coming gate, or its one steady voltage."""
         return self.stepped.get(channel, np.array([self.held_volts[channel]]))
 
+    def open(self) -> Callable[[], "nidaqmx.Task"]:
+        """What stands in for the class `nidaqmx.Task`."""
+        return self.new_task
+
     def new_task(self) -> "nidaqmx.Task":
         """A real task that talks to this emulator, where it would talk to NI's driver."""
         import nidaqmx

@@ -161,5 +161,5 @@ def test_every_model_is_here_and_the_doctor_names_a_missing_library(tmp_path):
     text = text[text.index("[nv.spin]") :].replace("esr_pro", "library = 'absent.so'\nesr_pro")
     (rig := tmp_path / "rig.toml").write_text(text)
     output = CliRunner().invoke(app, ["doctor", "--rig", str(rig)]).output
-    assert "FAILED  nv.pulses: PulseBlaster 0: the SpinAPI library does not load" in output
+    assert "nv.pulses: PulseBlaster 0: cannot open it: the SpinAPI library does not load" in output
     assert "To fix: install SpinCore's SpinAPI" in output

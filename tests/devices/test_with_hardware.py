@@ -5,12 +5,14 @@ no laser and no heater.
 """
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from bluesky import plans as bp
 
 from spinsky import open_lab
+from spinsky.lab.commands.doctor import doctor
 from spinsky.plans import raster_odmr
 
 RIG = os.environ.get("SPINSKY_HARDWARE_RIG")
@@ -28,9 +30,8 @@ def nv(real):
     return real.rigs.get("nv") or pytest.skip("the rig file has no [nv] table")
 
 
-def test_every_instrument_identifies_itself(real):
-    for rig in real.rigs.values():
-        assert all(instrument.identify() for instrument in rig.instruments)
+def test_every_instrument_identifies_itself():
+    doctor(Path(RIG))  # It exits with an error if any fails.
 
 
 def test_the_coils_move_and_come_back(real):
