@@ -1,9 +1,11 @@
-"""Wall time of each feature as a function, a plan and a command, at two sizes. All simulated.
+"""The time and memory of each feature as a function, a plan and a command. All simulated.
 
-Name parts to run only those: startup, features.
+Name parts to run only those: startup, features, or words that features' labels begin with.
 """
 
+import multiprocessing
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -13,102 +15,81 @@ from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
-import numpy as np
+from features import COMMANDS, IN_PYTHON, OF_ONE_SIZE, Place
 
-import spinsky
-from spinsky import models, plans
+# Linux gives a child its parent's peak memory, so each command has a small parent of its own.
+PARENT = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
-DIAMOND = models.Calibration([-0.018] * 8, hwhm_mhz=6.2, noise=8e-4, baseline=1, lorentz_share=0.6)
-FIELD_MT = np.array([1.1, 3.3, 6.4])
-RNG = np.random.default_rng(11)
 
-
-def seconds(call):
-    start_s = time.perf_counter()
+def quietly(call, *arguments):
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-        call()
-    return time.perf_counter() - start_s
+        return call(*arguments)
+
+
+def cpu_s():
+    return sum(os.times()[2:4]) + time.process_time()
+
+
+def timed(call):
+    """Wall time, CPU time, and what the call gave."""
+    start_s, start_cpu_s = time.perf_counter(), cpu_s()
+    result = quietly(call)
+    return time.perf_counter() - start_s, cpu_s() - start_cpu_s, result
 
 
 def command(folder, *arguments, **variables):
-    line = [Path(sys.executable).with_name("spinsky"), *map(str, arguments)]
+    """A call that runs `spinsky`, and gives its peak memory in kB."""
+    line = [sys.executable, "-c", PARENT, Path(sys.executable).with_name("spinsky"), *arguments]
     environment = os.environ | {"SPINSKY_ARCHIVE": str(folder / "archive"), **variables}
-    options = {"input": b"", "capture_output": True, "check": True}
-    return lambda: subprocess.run(line, cwd=folder, env=environment, **options)
+    options = {"cwd": folder, "env": environment | {"MPLBACKEND": "Agg"}, "input": b""}
+    return lambda: int(subprocess.check_output(list(map(str, line)), **options))
 
 
 def startup(folder):
     for label, arguments, target_s in (("--help", ["--help"], 0.3), ("prompt, and exit", [], 4)):
-        median_s = statistics.median(seconds(command(folder, *arguments)) for _ in range(5))
+        median_s = statistics.median(timed(command(folder, *arguments))[0] for _ in range(5))
         print(f"spinsky {label}: {median_s:.2f} s (target {target_s} s)")
     for label, target_s in (("with nothing compiled", 180), ("warm", 60)):
-        taken_s = seconds(command(folder, "demo", NUMBA_CACHE_DIR=str(folder / "numba")))
+        taken_s = timed(command(folder, "demo", NUMBA_CACHE_DIR=str(folder / "numba")))[0]
         print(f"spinsky demo, {label}: {taken_s:.0f} s (target {target_s} s)")
 
 
-def spectra(points, fields_mt=FIELD_MT):
-    freq_mhz = np.linspace(2560, 3200, points)
-    return freq_mhz, RNG.normal(DIAMOND.spectrum(freq_mhz, fields_mt), DIAMOND.noise)
-
-
-def cube(rows):
-    ramp_mt = np.linspace(0, 0.3, rows)[:, None, None] + np.linspace(0, 0.1, 64)[:, None]
-    freq_mhz, signals = spectra(120, FIELD_MT + ramp_mt)
-    return freq_mhz, np.moveaxis(signals, -1, 0).astype(np.float32)
-
-
-def calls(lab, folder, size):
-    """By label, each call at `size` times the usual."""
-    nv, opm, spectrum, frames = lab.nv, lab.opm, spectra(600 * size), cube(64 * size)
-    noise_v = RNG.normal(0, 1e-6, 30_000 * size)
-    table, stack = folder / f"spectrum{size}.csv", folder / f"cube{size}.npz"
-    np.savetxt(table, np.transpose(spectrum), delimiter=",", header="Frequency (MHz),Signal")
-    np.savez(stack, freq_mhz=frames[0], cube=frames[1])
-    with redirect_stdout(StringIO()):
-        lab.RE(plans.raster_odmr(nv, 600, 4 * size))
-    run = lab.RE.md["scan_id"]
-    side = round(64 * size**0.5) * 4
-    return {
-        "estimate_field, 600 points": lambda: models.estimate_field(*spectrum),
-        "fit_spectrum, 600 points": lambda: models.fit_spectrum(*spectrum),
-        "fit_cube, 4,096 pixels": lambda: models.fit_cube(*frames),
-        "noise_floor, 30 s": lambda: models.noise_floor(noise_v, 1000, 2.0),
-        "raster_odmr, 600 × 4": lambda: lab.RE(plans.raster_odmr(nv, 600, 4 * size)),
-        "adaptive_odmr, to 5 µT": lambda: lab.RE(plans.adaptive_odmr(nv, 5 / size**0.5)),
-        "track_field, 10 s": lambda: lab.RE(plans.track_field(nv, duration_s=10 * size)),
-        "widefield_odmr, 4,096 pixels": lambda: lab.RE(
-            plans.widefield_odmr(nv, region=(1280 - side // 2, 1080 - side // 2, side, side))
-        ),
-        "characterise, 10 s of noise": lambda: lab.RE(
-            plans.characterise(opm, duration_s=10 * size)
-        ),
-        "optimise, 15 trials": lambda: lab.RE(
-            plans.optimise(opm, max_trials=15 * size, tolerance=None)
-        ),
-        "spinsky fit, 600 points": command(folder, "fit", table),
-        "spinsky fit, 4,096 pixels": command(folder, "fit", stack),
-        "spinsky export, 600 × 4": command(folder, "export", run, f"{run}.nc", "--force"),
-        "spinsky report, 600 × 4": command(folder, "report", run, f"{run}.html", "--force"),
-        "spinsky runs": command(folder, "runs"),
-    }
-
-
-def features(folder):
-    with spinsky.open_lab(archive=folder / "archive", plots=False, seed=11) as lab:
-        usual = calls(lab, folder, 1)
-        first_s = {label: seconds(call) for label, call in usual.items()}
-        again_s = {label: seconds(call) for label, call in usual.items()}
-        print("| Seconds | First call | Again | Ten times the size |\n|---|---|---|---|")
-        for label, call in calls(lab, folder, 10).items():
-            print(
-                f"| {label} | {first_s[label]:.2g} | {again_s[label]:.2g} | {seconds(call):.2g} |"
-            )
+def time_feature(label, folder):
+    """Print a row: the first call, another, and one of ten times the size."""
+    place, times, peaks_kb, refusals = Place(folder), [], [], set()
+    sizes = [1, 10] if label in COMMANDS else [1, 1] if label in OF_ONE_SIZE else [1, 1, 10]
+    for size in sizes:
+        call = quietly((COMMANDS | IN_PYTHON)[label], place, size)
+        *seconds, result = timed(command(folder, *call) if label in COMMANDS else call)
+        times.append(seconds)
+        own_kb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peaks_kb.append(result if label in COMMANDS else own_kb)
+        if getattr(result, "ok", True) is False:
+            refusals.add(result.reason)
+    cells = [f"{float(f'{wall_s:.2g}'):g} ({float(f'{used_s:.2g}'):g})" for wall_s, used_s in times]
+    cells = [cells[0], "", cells[1]] if label in COMMANDS else [*cells, ""][:3]
+    memory = ", ".join(f"{each / 1024:.0f}" for each in (peaks_kb[0], peaks_kb[-1]))
+    print(f"| {label} | {' | '.join(cells)} | {memory} |", *refusals, flush=True)
 
 
 def main():
-    for name in sys.argv[1:] or ["startup", "features"]:
+    wanted = sys.argv[1:] or ["startup", "features"]
+    if "startup" in wanted:
         with tempfile.TemporaryDirectory() as folder:
-            {"startup": startup, "features": features}[name](Path(folder))
+            startup(Path(folder))
+    print("| Seconds (CPU) | First call | Again | Ten times the size | Peak MB at each size |")
+    print("|---|---|---|---|---|", flush=True)
+    for label in (*IN_PYTHON, *COMMANDS):
+        if "features" in wanted or label.startswith(tuple(wanted)):
+            with tempfile.TemporaryDirectory() as folder:
+                fresh = multiprocessing.get_context("spawn")
+                process = fresh.Process(target=time_feature, args=(label, Path(folder)))
+                process.start()
+                process.join()
 
 
 if __name__ == "__main__":
