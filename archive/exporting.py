@@ -10,9 +10,9 @@ from pathlib import Path
 from ..files.meg_layout import MEG_ENDING, meg_files, write_meg
 from ..files.runs import asset_beside, write_run
 from ..files.tables import RunTables
+from ..models.drafts import drafting
 from .archive import Archive, RunReference
 from .reading.streams import RunStreams
-from .store.disk import drafting
 from .store.frames import DamagedFramesError
 
 logger = logging.getLogger(__name__)

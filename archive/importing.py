@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..files.tables import RunTables, row_count
+from ..models.drafts import drafting
 from .archive import Archive
 from .reading.damage import DAMAGE_KEY, JournalReader
 from .reading.documents import in_rows, read_header, read_start
 from .store.codec import Document, NamedDocument
-from .store.disk import drafting
 from .store.summary import RunSummary
 from .writing.from_tables import table_documents
 from .writing.whole_runs import write_whole_run

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from ..models.drafts import drafting
 from .formats import HDF5_SIGNATURE, MAX_RUN_BYTES, check_size
 from .run_csv import CSV_MARK, read_csv, write_csv
 from .run_netcdf import read_netcdf, write_netcdf
@@ -18,19 +19,11 @@ def write_run(run: RunTables, path: str | os.PathLike[str], stream: str | None =
     path = Path(path)
     if path.suffix.lower() not in (".csv", *NETCDF_SUFFIXES):
         raise ValueError(f"{path.name} must end in .csv, {', '.join(NETCDF_SUFFIXES)} or _meg.bin")
-    draft = path.with_name(f"{path.name}.part")
-    try:
+    with drafting(path) as draft:
         if path.suffix.lower() == ".csv":
             write_csv(run, draft, stream)
         else:
             write_netcdf(run, draft)
-        draft.replace(path)
-    except OSError as error:
-        if error.errno is None:  # The columns' own, not the disk's.
-            raise
-        raise OSError(error.errno, f"{path} cannot be written: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def asset_beside(export: Path, key: str, name: str) -> Path:

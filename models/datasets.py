@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .drafts import drafting
+
 if TYPE_CHECKING:
     import xarray
 
@@ -17,8 +19,7 @@ def save_dataset(dataset: "xarray.Dataset", path: str | Path, replace: bool = Fa
     path = Path(path)
     if path.exists() and not replace:
         raise FileExistsError(f"{path} exists: remove it, or choose another name")
-    partial = path.with_name(path.name + ".part")
-    try:
+    with drafting(path) as partial:
         if path.suffix.lower() == ".mat":
             variables = dataset.transpose("y", "x", ...).variables
             arrays = {name: each.values for name, each in variables.items()}
@@ -26,6 +27,3 @@ def save_dataset(dataset: "xarray.Dataset", path: str | Path, replace: bool = Fa
             savemat(partial, {**dataset.attrs, **arrays, "units": units}, appendmat=False)
         else:
             dataset.to_netcdf(partial, engine="h5netcdf")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

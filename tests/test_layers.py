@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "models": set(),
-    "files": set(),
+    "files": {"models"},
     "devices": {"models"},
     "archive": {"files", "models"},
     "plans": {"models", "files", "devices"},

@@ -4,12 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 
+from ...models.drafts import drafting
 from ..index.run_index import RunIndex
 from ..reading.attachments import attachment_path
 from ..reading.documents import read_start
 from ..store.codec import as_json
 from ..store.corrections import store_correction
-from ..store.disk import drafting
 
 
 def amendment_routes(index: RunIndex) -> APIRouter:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...files.tables import Column, RunTables, row_blocks
+from ...models.drafts import drafting
 from ..reading.layout import stack_column
 from ..store.codec import Document, storable
-from ..store.disk import drafting
 from .presentation import ATTACHMENTS, TABLE
 
 

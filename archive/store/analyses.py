@@ -9,8 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ...models.drafts import write_atomically
 from .codec import check_nesting
-from .disk import file_name, write_atomically
+from .disk import file_name
 from .folder import ArchiveFolder
 from .journal import encode_record, read_records
 

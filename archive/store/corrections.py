@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...files.start_document import HISTORY_KEY, NOT_NOTES
+from ...models.drafts import write_atomically
 from .codec import Document, check_nesting, storable
-from .disk import file_name, write_atomically
+from .disk import file_name
 from .folder import ArchiveFolder
 from .journal import encode_record, read_records
 

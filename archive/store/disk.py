@@ -1,12 +1,10 @@
-"""Writing files so that a crash leaves them whole or absent."""
+"""Files' names and checksums, and the disk that they lie on."""
 
 import errno
 import os
 import shutil
-import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -26,31 +24,6 @@ def is_plain_name(name: str) -> bool:
     """Whether a file's name, which came from elsewhere, stays inside its folder on any system."""
     is_safe = name.isprintable() and not name.startswith(".") and not {*name} & {*'/\\:*?"<>|'}
     return is_safe and 0 < len(name.encode()) < 200
-
-
-@contextmanager
-def drafting(path: Path) -> Iterator[Path]:
-    """Give a file to write, which takes the place of `path` once it is whole and on the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{uuid.uuid4().hex}.part")
-    try:
-        yield draft
-        sync_file(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file so that it is never seen, or left, half written."""
-    with drafting(path) as draft:
-        draft.write_bytes(content)
-
-
-def sync_file(path: Path) -> None:
-    """Wait until what anyone has written to a file is on the disk."""
-    with path.open("r+b") as file:  # Windows syncs only a file that is open for writing.
-        os.fsync(file.fileno())
 
 
 def sync_folder(path: Path) -> None:

@@ -17,7 +17,8 @@ from weakref import finalize
 
 from platformdirs import user_data_path
 
-from .disk import file_name, write_atomically
+from ...models.drafts import write_atomically
+from .disk import file_name
 from .journal import HEADER, read_records
 
 if TYPE_CHECKING:

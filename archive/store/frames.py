@@ -12,7 +12,7 @@ import numpy as np
 
 from ...files.hdf5_writing import guarded_file
 from ...files.tables import Column, row_blocks
-from .disk import drafting
+from ...models.drafts import drafting
 
 if TYPE_CHECKING:
     import h5py

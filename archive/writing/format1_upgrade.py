@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from ...files.tables import RunTables
+from ...models.drafts import write_atomically
 from ..index.database import sqlite_uri
 from ..index.run_index import FORMAT_1_ORDER, read_format_1_order
 from ..reading.damage import DAMAGE_KEY, JournalReader
 from ..store.codec import Document
-from ..store.disk import write_atomically
 from ..store.folder import ArchiveFolder
 from ..store.frames import HDF5_MIMETYPE
 from .from_tables import table_documents

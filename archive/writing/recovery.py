@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterable
 from contextlib import closing, suppress
 
+from ...models.drafts import sync_file
 from ..reading.damage import JournalReader, closing_stop
 from ..store.codec import Document, NamedDocument
-from ..store.disk import file_checksum, sync_file
+from ..store.disk import file_checksum
 from ..store.folder import ArchiveFolder
 from ..store.journal import SPARE, JournalFile
 from ..store.summary import RunSummary

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from contextlib import closing
 
+from ...models.drafts import drafting
 from ..store.codec import Document, NamedDocument, storable
-from ..store.disk import drafting, sync_folder
+from ..store.disk import sync_folder
 from ..store.folder import ArchiveFolder
 from ..store.journal import HEADER, JournalFile
 from ..store.summary import RunSummary

@@ -8,9 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ...models.drafts import sync_file
 from ..index.run_index import RunIndex
 from ..store.codec import Document, storable
-from ..store.disk import check_space, sync_file, sync_folder
+from ..store.disk import check_space, sync_folder
 from ..store.folder import ArchiveFolder
 from ..store.frames import resource_path
 from ..store.journal import HEADER, JournalFile

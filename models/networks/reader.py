@@ -12,6 +12,7 @@ from safetensors.torch import save
 from torch import nn
 
 from .. import nv
+from ..drafts import write_atomically
 from ..nv import Calibration, FieldEstimate, FieldRange
 from ..nv.fitting.points import checked_points
 from ..nv.sweeps import average_points
@@ -56,9 +57,7 @@ class Reader(ABC, Generic[Layers]):
         sweep = {"freq_mhz": self.freq_mhz.tolist(), "field_range": self.field_range.to_dict()}
         metadata = {"format": FORMAT, "version": str(VERSION), "kind": self.KIND}
         metadata["settings"] = json.dumps(sweep | self._settings())
-        partial = Path(f"{path}.partial")  # So that a failure leaves an earlier file whole.
-        partial.write_bytes(save(self.layers.state_dict(), metadata))
-        partial.replace(path)
+        write_atomically(path, save(self.layers.state_dict(), metadata))
 
     def check_grid(self, freq_mhz: ArrayLike) -> None:
         """Raise ValueError unless spectra measured at ``freq_mhz`` can be read."""

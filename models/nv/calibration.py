@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..drafts import write_atomically
 from .hamiltonian import D_MHZ, HYPERFINE_OFFSETS_MHZ, Hyperfine, centres_mhz
 from .spectra import sum_of_lines
 from .symmetry import sorted_image_mt
@@ -191,7 +192,7 @@ class Calibration:
         path
             The file to write.
         """
-        Path(path).write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
+        write_atomically(path, json.dumps(self.to_dict(), indent=2).encode() + b"\n")
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

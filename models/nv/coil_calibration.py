@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
+from ..drafts import write_atomically
 from ..formatting import Result, with_errors
 from ..results import HIDDEN, Quantity
 from .orientation import nearest_orthonormal, rotation_to_lab
@@ -111,7 +112,7 @@ class CoilCalibration(Result):
             raise ValueError(f"a calibration that failed is not saved: {self.reason}")
         values = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
         text = json.dumps({"format": FORMAT, "version": VERSION, **values}, indent=2)
-        Path(path).write_text(text + "\n", encoding="utf-8")
+        write_atomically(path, text.encode() + b"\n")
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -5,8 +5,9 @@ import math
 import os
 from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
+
+from ..drafts import write_atomically
 
 _SHORTEST_LASER_NS = 500
 
@@ -116,4 +117,4 @@ class Spin:
         path
             The file to write.
         """
-        Path(path).write_text(json.dumps(asdict(self), indent=2), encoding="utf-8")
+        write_atomically(path, json.dumps(asdict(self), indent=2).encode())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...drafts import drafting
 from ..fitting.verdict import OK, REASONS
 
 FORMAT = "spinsky-cube-maps"
@@ -95,25 +96,20 @@ def write_maps(
     path = Path(path)
     if path.exists():
         raise FileExistsError(f"{path} exists: remove it, or choose another name for the maps")
-    partial = path.with_name(path.name + ".part")
-    try:
-        with h5netcdf.File(partial, "w") as file:
-            file.attrs.update(HEADER | attributes)
-            file.dimensions["y"] = height
-            for rows, layers in bands:
-                _check_room(path, layers, height - rows.start)
-                for name, layer in layers.items():
-                    variable = file.variables.get(name)
-                    variable = _create(file, name, layer) if variable is None else variable
-                    if layer.size:
-                        variable[..., rows, :] = layer
-            changed, further = amended(file.variables)
-            for name, layer in changed.items():
-                file.variables[name][...] = layer
-            file.attrs.update(further)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with drafting(path) as partial, h5netcdf.File(partial, "w") as file:
+        file.attrs.update(HEADER | attributes)
+        file.dimensions["y"] = height
+        for rows, layers in bands:
+            _check_room(path, layers, height - rows.start)
+            for name, layer in layers.items():
+                variable = file.variables.get(name)
+                variable = _create(file, name, layer) if variable is None else variable
+                if layer.size:
+                    variable[..., rows, :] = layer
+        changed, further = amended(file.variables)
+        for name, layer in changed.items():
+            file.variables[name][...] = layer
+        file.attrs.update(further)
 
 
 def holds_maps(path: str | Path) -> bool:
