@@ -22,7 +22,7 @@ from .readout import find_readout_window as find_readout_window
 from .resonance import ResonanceFit as ResonanceFit
 from .resonance import fit_resonance as fit_resonance
 from .spots import Spots as Spots
-from .spots import analyse_scan as analyse_scan
+from .spots import as_image as as_image
 from .spots import find_spots as find_spots
 from .trace import TraceFit as TraceFit
 from .trace import mean_points as mean_points

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..annotations import checks_arguments
 from . import decay
 from .design import AdaptiveDelays, checked_range, variance_removed
-from .trace import Curve, Refusal, require
+from .trace import Curve, Trace, finding, require
 
 _DELAYS_PER_DECADE = 14
 _TIMES_PER_DECADE = 36
@@ -75,11 +75,10 @@ class AdaptiveDecay(AdaptiveDelays):
         powers = np.log(_EXPONENTS if exponent is None else [exponent])
         self._log_times, self._log_powers = map(np.ravel, np.meshgrid(times, powers, indexing="ij"))
         # For each cell of the grid, the sums from which its best height and its χ² follow.
-        self._overlaps, self._norms = (
-            np.zeros(self._log_times.size),
-            np.full(self._log_times.size, 1e-300),
-        )
+        self._overlaps = np.zeros(self._log_times.size)
+        self._norms = self._overlaps + 1e-300
 
+    @finding
     def estimate(self) -> decay.DecayFit:
         """The decay so far.
 
@@ -88,21 +87,17 @@ class AdaptiveDecay(AdaptiveDelays):
         DecayFit
             As from `fit_decay`. It is ok only once the readings bear out the decay's form.
         """
-        try:
-            trace = self._trace()
-            trace.require_points(_FEWEST_DELAYS)
-            curve = decay.judged(decay.fitted(trace, self._exponent, 0.0), swept=False)
-            _require_form_checked(curve)
-            return decay.DecayFit(**decay.figures(curve))
-        except Refusal as refusal:
-            return decay.DecayFit(reason=str(refusal))
+        trace = Trace(*self._rows, fewest=_FEWEST_DELAYS)
+        curve = decay.judged(decay.fitted(trace, self._exponent, 0.0), swept=False)
+        _require_form_checked(curve)
+        return decay.DecayFit(**decay.figures(curve))
 
     def _update(self, delay_us: np.ndarray, signal: np.ndarray, weight: np.ndarray) -> None:
         np.add.at(self._sums, np.searchsorted(self._borders_us, delay_us), weight * signal)
-        for delay, each, its_weight in zip(delay_us, signal, weight, strict=True):
-            shape = decay.remaining(delay, self._log_times, self._log_powers)
-            self._overlaps += its_weight * each * shape
-            self._norms += its_weight * shape**2
+        distinct, index = np.unique(delay_us, return_inverse=True)
+        shapes = decay.remaining(distinct[:, None], self._log_times, self._log_powers)
+        self._overlaps += np.bincount(index, weight * signal) @ shapes
+        self._norms += np.bincount(index, weight) @ shapes**2
 
     def _choose(self, weights: np.ndarray) -> int:
         if not weights[0]:
@@ -141,11 +136,8 @@ class AdaptiveDecay(AdaptiveDelays):
         fitted = slice(self._fitted)
         shared = np.linalg.solve(information[fitted, fitted], information[fitted])
         left = np.diag(information) - (information[fitted] * shared).sum(axis=0)
-        return float(
-            np.max(
-                ((overlaps - overlaps[fitted] @ shared) ** 2)[self._fitted :] / left[self._fitted :]
-            )
-        )
+        unexplained = overlaps - overlaps[fitted] @ shared
+        return float(np.max(unexplained[self._fitted :] ** 2 / left[self._fitted :]))
 
 
 def _require_form_checked(curve: Curve) -> None:

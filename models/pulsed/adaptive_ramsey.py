@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..annotations import checks_arguments
 from . import ramsey
 from .design import AdaptiveDelays, checked_range, variance_removed
-from .trace import Curve, Refusal
+from .trace import Curve, Refusal, Trace, finding
 
 _DELAYS_PER_FRINGE = 6  # of the fastest line
 _MOST_DELAYS = 200_000
@@ -64,6 +64,7 @@ class AdaptiveRamsey(AdaptiveDelays):
         self._choices, self._slopes = np.empty(0, int), np.empty((0, 0))
         self._checked = 0  # how many of the delays the checks are drawn from
 
+    @finding
     def estimate(self) -> ramsey.RamseyFit:
         """The fringes so far.
 
@@ -72,14 +73,11 @@ class AdaptiveRamsey(AdaptiveDelays):
         RamseyFit
             As from `fit_ramsey`. It is ok only once no other detuning fits about as well.
         """
-        try:
-            return self._fit()[0]
-        except Refusal as refusal:
-            return ramsey.RamseyFit(reason=str(refusal))
+        return self._fit()[0]
 
     def _fit(self) -> tuple[ramsey.RamseyFit, Curve]:
-        trace = self._trace(per_us=1e3)
-        trace.require_points(ramsey.FEWEST_POINTS)
+        delay_us, signal, noise = self._rows
+        trace = Trace(np.multiply(delay_us, 1e3), signal, noise, ramsey.FEWEST_POINTS)
         # Beyond the range too, so that a larger detuning is found rather than an alias of it.
         highest = 1.5 * self._max_mhz * trace.reach / 1e3
         candidates = ramsey.fringe_candidates(trace, highest, self._isotopes, count=5)

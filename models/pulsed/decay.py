@@ -6,11 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..formatting import with_error
 from ..results import HIDDEN_SIGNAL
 from . import evidence
-from .trace import Curve, Parameters, Refusal, Trace, TraceFit, require
+from .trace import Curve, Trace, TraceFit, finding, require
 
 FEWEST_POINTS = 8
 EXPONENTS = 0.25, 6.0  # Beyond these a decay is a spike or a step.
@@ -44,20 +43,16 @@ class DecayFit(TraceFit):
     exponent_error: float = np.nan
     amplitude: Annotated[float, HIDDEN_SIGNAL] = np.nan
     baseline: Annotated[float, HIDDEN_SIGNAL] = np.nan
+    _sought = "time constant"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No time constant: {self.reason}"
-        return (
-            f"Time constant {with_error(self.time_constant_us, self.time_constant_error_us)} µs, "
-            f"exponent {with_error(self.exponent, self.exponent_error)}"
-            + " (held)"
-            * (not self.exponent_error)
-        )
+    def _answer(self) -> str:
+        time_us = with_error(self.time_constant_us, self.time_constant_error_us)
+        exponent = with_error(self.exponent, self.exponent_error)
+        name, held = self._sought[0].upper() + self._sought[1:], not self.exponent_error
+        return f"{name} {time_us} µs, exponent {exponent}{' (held)' * held}"
 
 
-@checks_arguments
+@finding
 def fit_decay(
     time_us: ArrayLike,
     signal: ArrayLike,
@@ -88,13 +83,9 @@ def fit_decay(
         another exponent than the one held fits clearly better.
     """
     check_exponent(exponent)
-    trace = Trace(time_us, signal, noise)
-    try:
-        trace.require_points(FEWEST_POINTS)
-        curve = evidence.despiked(trace, lambda trace: [fitted(trace, exponent, baseline)])[0]
-        return DecayFit(**figures(judged(curve, swept=True)))
-    except Refusal as refusal:
-        return DecayFit(reason=str(refusal))
+    trace = Trace(time_us, signal, noise, FEWEST_POINTS)
+    curve = evidence.despiked(trace, lambda trace: [fitted(trace, exponent, baseline)])[0]
+    return DecayFit(**figures(judged(curve, swept=True)))
 
 
 def check_exponent(exponent: float | None) -> None:
@@ -119,27 +110,15 @@ def _two_decays(x: np.ndarray, *, other: float, log_other: float, **first: float
     return stretched(x, **first) + other * remaining(x, log_other, first["log_power"])
 
 
-def best_shape(trace: Trace, shapes: np.ndarray, level: float | None) -> tuple[int, Parameters]:
-    """The row of shapes that fits best, with its level and height."""
-    means = shapes @ trace.weights / trace.weights.sum() * (level is None)
-    centred = shapes - means[:, None]
-    overlap = centred @ (trace.weights * (trace.y - (level or 0.0)))
-    heights = overlap / (centred**2 @ trace.weights + 1e-9)
-    row = int(np.argmax(heights * overlap))
-    return row, {"level": -heights[row] * means[row], "height": heights[row]}
-
-
 def fitted(trace: Trace, exponent: float | None, baseline: float | None) -> Curve:
     """The best decay, whether or not it is a good one."""
     require(trace.x[0] >= 0, "some delays are negative")
     fixed = {} if exponent is None else {"log_power": float(np.log(exponent))}
     if baseline is not None:
         fixed["level"] = (baseline - trace.level) / trace.spread
-    times = np.linspace(np.log(trace.x[1]), 1, 30)
-    times, powers = map(np.ravel, np.meshgrid(times, np.log(exponent or [0.6, 1, 2, 3.5])))
-    shapes = remaining(trace.x, times[:, None], powers[:, None])
-    row, start = best_shape(trace, shapes, fixed.get("level"))
-    return trace.fit(stretched, start | {"log_time": times[row], "log_power": powers[row]}, **fixed)
+    times, powers = np.linspace(np.log(trace.x[1]), 1, 30), np.log(exponent or [0.6, 1, 2, 3.5])
+    starts = trace.starts(stretched, fixed.get("level"), log_time=times, log_power=powers)
+    return trace.fit(stretched, next(starts), **fixed)
 
 
 def require_both_ends(curve: Curve) -> None:
@@ -207,7 +186,7 @@ def judged(curve: Curve, *, swept: bool) -> Curve:
     require_exponent_as_held(curve)
     if swept:
         evidence.require_better_than_drift(
-            curve, "a decay", degree=1, steps=3, over_steps=_MIN_EVIDENCE, over_walk=_MIN_EVIDENCE
+            curve, "a decay", degree=1, over_steps=_MIN_EVIDENCE, over_walk=_MIN_EVIDENCE
         )
         # A cubic can follow most decays, so it tells against one only if it is clearly better.
         cubic = evidence.advantage(curve, evidence.polynomial(curve.trace, 3))

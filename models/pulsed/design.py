@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 
 from ..annotations import check_seed
 from ..fitting import finite_columns
-from .trace import Trace
 
 
 def checked_range(range_us: ArrayLike) -> tuple[float, float]:
@@ -88,10 +87,6 @@ class AdaptiveDelays:
         np.add.at(self._weights, np.searchsorted(self._borders_us, delay_us), noise**-2.0)
         self._weight = float(noise[-1] ** -2.0)
         self._update(delay_us, signal, noise**-2.0)
-
-    def _trace(self, per_us: float = 1.0) -> Trace:
-        delay_us, signal, noise = self._rows
-        return Trace(np.multiply(delay_us, per_us), signal, noise)
 
     def _choose(self, weights: np.ndarray) -> int:
         raise NotImplementedError

@@ -6,17 +6,15 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..formatting import with_error
 from ..results import HIDDEN, HIDDEN_SIGNAL, Quantity
 from . import evidence
-from .trace import Curve, Refusal, Trace, TraceFit, require
+from .trace import Curve, Trace, TraceFit, finding, no_values, require
 
 _FEWEST_POINTS = 12
 _MOST_DIPS = 6
 _POINTS_OF_A_SHAPE = 7  # across a dip; with fewer it is no different from a step down and up
 _MOST_CENTRES = 300
-_MAX_MISFIT = 0.35
 FWHM_PER_SIGMA = 2.3548
 
 
@@ -43,13 +41,11 @@ class DipFit(TraceFit):
     frequency_mhz: Annotated[float, Quantity("signal frequency")] = np.nan
     frequency_error_mhz: float = np.nan
     fwhm_ns: Annotated[float, Quantity("dip FWHM")] = np.nan
-    spacings_ns: Annotated[np.ndarray, HIDDEN] = field(default_factory=lambda: np.empty(0))
-    depths: Annotated[np.ndarray, HIDDEN_SIGNAL] = field(default_factory=lambda: np.empty(0))
+    spacings_ns: Annotated[np.ndarray, HIDDEN] = field(default_factory=no_values)
+    depths: Annotated[np.ndarray, HIDDEN_SIGNAL] = field(default_factory=no_values)
+    _sought = "dip"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No dip: {self.reason}"
+    def _answer(self) -> str:
         others = ", ".join(f"{each:.4g}" for each in self.spacings_ns[1:])
         return (
             f"Dip at a spacing of {with_error(self.spacing_ns, self.spacing_error_ns)} ns, "
@@ -57,7 +53,7 @@ class DipFit(TraceFit):
         )
 
 
-@checks_arguments
+@finding
 def fit_dips(spacing_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None = None) -> DipFit:
     """Find the dips of a decoupling sequence, on a baseline that may decay.
 
@@ -75,10 +71,52 @@ def fit_dips(spacing_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | Non
     DipFit
         The dips, deepest first. It is ok only if both sides of the deepest are seen.
     """
-    try:
-        return _fit(Trace(spacing_ns, signal, noise))
-    except Refusal as refusal:
-        return DipFit(reason=str(refusal))
+    trace = Trace(spacing_ns, signal, noise, _FEWEST_POINTS)
+    smooth = trace.fit(_dips, {"level": 0, "slope": 0, "bend": 0}, lobes=0, fill=0)
+    curve = _with_another(smooth, 0)
+    lobed = curve.held(lobes=1.0)
+    curve = evidence.preferred(curve, lobed, curve.freed(fill=0.2), lobed.freed(fill=0.2))[0]
+    sign = np.sign(_table(curve)[0, 0])
+    for _ in range(min(_MOST_DIPS, trace.size // _FEWEST_POINTS) - 1):
+        more = _with_another(curve, sign)
+        heights, centres, widths = _table(more).T
+        widths = np.abs(widths)
+        apart = np.all(np.abs(centres[-1] - centres[:-1]) > 1.5 * (widths[-1] + widths[:-1]))
+        resolved = np.all((widths > trace.step / 3) & (widths < trace.span / 5))
+        real = evidence.advantage(more, curve.squares) > 2.5 * evidence.MIN_GAIN
+        if not (real and apart and resolved and np.all(heights * sign > 0)):
+            break
+        curve = more
+    evidence.require_signal(curve, "dip", smooth.squares)
+    order = np.argsort(-np.abs(_table(curve)[:, 0]))
+    heights, centres, widths = _table(curve)[order].T
+    fwhm = FWHM_PER_SIGMA * abs(widths[0])
+    require(centres[0] > 0, "the spacings are not positive")
+    require(
+        trace.x[0] + 0.8 * fwhm < centres[0] < trace.x[-1] - 0.8 * fwhm,
+        "the deepest dip runs past the end of the sweep, and may be drift",
+    )
+    require(fwhm > 1.5 * trace.step, "the deepest dip is a single point: take finer steps")
+    # A random walk follows any side lobes that the fit leaves, so only a shallow dip must beat it.
+    is_shallow = abs(heights[0]) < 15 * np.std(curve.residual)
+    over_walk = 2 * evidence.MIN_EVIDENCE if is_shallow else -np.inf
+    steps = 3 if fwhm > _POINTS_OF_A_SHAPE * trace.step else 1
+    evidence.require_better_than_drift(curve, "a dip", steps=steps, over_walk=over_walk)
+    evidence.require_explained(curve, "a set of dips")
+    dip_ns, error_ns = centres[0] * trace.reach, curve.error(f"centre{order[0]}") * trace.reach
+    # The filter of N pulses peaks 6/(πN²) past the field's spacing, and is 1.77/N wide.
+    skew_ns = 0.6 * (fwhm * trace.reach) ** 2 / dip_ns
+    return DipFit(
+        ok=True,
+        spacing_ns=dip_ns,
+        spacing_error_ns=np.hypot(error_ns, 0.4 * skew_ns),  # since the fitted dip is symmetric
+        frequency_mhz=500 / dip_ns,
+        frequency_error_mhz=500 * np.hypot(error_ns, skew_ns) / dip_ns**2,
+        fwhm_ns=fwhm * trace.reach,
+        spacings_ns=centres * trace.reach,
+        depths=np.abs(heights) * trace.spread,
+        _curve=curve,
+    )
 
 
 def _bell(x: np.ndarray, centre: np.ndarray, width: np.ndarray) -> np.ndarray:
@@ -123,59 +161,3 @@ def _with_another(curve: Curve, sign: float) -> Curve:
         found.append((gains[row], heights[row], centres[row], width))
     names = (f"{name}{len(_table(curve))}" for name in ("height", "centre", "width"))
     return curve.freed(**dict(zip(names, max(found)[1:], strict=True)))
-
-
-def _fit(trace: Trace) -> DipFit:
-    trace.require_points(_FEWEST_POINTS)
-    smooth = trace.fit(_dips, {"level": 0, "slope": 0, "bend": 0}, lobes=0, fill=0)
-    curve = _with_another(smooth, 0)
-    lobed = curve.held(lobes=1.0)
-    curve = evidence.preferred(curve, lobed, curve.freed(fill=0.2), lobed.freed(fill=0.2))[0]
-    sign = np.sign(_table(curve)[0, 0])
-    for _ in range(min(_MOST_DIPS, trace.size // _FEWEST_POINTS) - 1):
-        more = _with_another(curve, sign)
-        heights, centres, widths = _table(more).T
-        apart = np.all(
-            np.abs(centres[-1] - centres[:-1]) > 1.5 * (abs(widths[-1]) + np.abs(widths[:-1]))
-        )
-        resolved = np.all((np.abs(widths) > trace.step / 3) & (np.abs(widths) < trace.span / 5))
-        real = evidence.advantage(more, curve.squares) > 2.5 * evidence.MIN_GAIN
-        if not (real and apart and resolved and np.all(heights * sign > 0)):
-            break
-        curve = more
-    require(
-        evidence.advantage(curve, smooth.squares) > evidence.MIN_SIGNAL,
-        "no dip stands out from the noise",
-    )
-    order = np.argsort(-np.abs(_table(curve)[:, 0]))
-    heights, centres, widths = _table(curve)[order].T
-    fwhm = FWHM_PER_SIGMA * abs(widths[0])
-    require(centres[0] > 0, "the spacings are not positive")
-    require(
-        trace.x[0] + 0.8 * fwhm < centres[0] < trace.x[-1] - 0.8 * fwhm,
-        "the deepest dip runs past the end of the sweep, and may be drift",
-    )
-    require(fwhm > 1.5 * trace.step, "the deepest dip is a single point: take finer steps")
-    over_walk = 2 * evidence.MIN_EVIDENCE if _is_shallow(curve) else -np.inf
-    steps = 3 if fwhm > _POINTS_OF_A_SHAPE * trace.step else 1
-    evidence.require_better_than_drift(curve, "a dip", degree=3, steps=steps, over_walk=over_walk)
-    evidence.require_explained(curve, "a set of dips", _MAX_MISFIT)
-    spacing_ns, error_ns = centres[0] * trace.reach, curve.error(f"centre{order[0]}") * trace.reach
-    # The filter of N pulses peaks 6/(πN²) past the field's spacing, and is 1.77/N wide.
-    skew_ns = 0.6 * (fwhm * trace.reach) ** 2 / spacing_ns
-    return DipFit(
-        ok=True,
-        spacing_ns=spacing_ns,
-        spacing_error_ns=np.hypot(error_ns, 0.4 * skew_ns),  # since the fitted dip is symmetric
-        frequency_mhz=500 / spacing_ns,
-        frequency_error_mhz=500 * np.hypot(error_ns, skew_ns) / spacing_ns**2,
-        fwhm_ns=fwhm * trace.reach,
-        spacings_ns=centres * trace.reach,
-        depths=np.abs(heights) * trace.spread,
-        _curve=curve,
-    )
-
-
-def _is_shallow(curve: Curve) -> bool:
-    """Whether a random walk could have made it. It follows any side lobes that the fit leaves."""
-    return bool(np.abs(_table(curve)[:, 0]).max() < 15 * np.std(curve.residual))

@@ -1,20 +1,19 @@
 """Hahn echoes, which collapse and revive as the ¹³C nuclei around the centre precess."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..nv.hamiltonian import CARBON_MHZ_PER_MT
 from ..results import Quantity
 from . import decay, evidence
-from .trace import Curve, Refusal, Trace, require
+from .periodogram import strongest_tones
+from .trace import Curve, Refusal, Trace, finding, require
 
 _POINTS_PER_REVIVAL = 4
-_MOST_SHAPE_POINTS = 2_000_000
-_MAX_MISFIT = 0.35  # Single nuclei that couple strongly modulate the revivals.
+_WHAT = "an echo with revivals"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +32,15 @@ class EchoFit(decay.DecayFit):
     revival_error_us: float = np.nan
     field_mt: Annotated[float, Quantity("field at the nuclei")] = np.nan
     field_error_mt: float = np.nan
+    _sought = "T2"
 
     def summary(self) -> str:
         """One line with the answer, or with why there is none."""
         revivals = f"; revivals every {self.revival_us:.4g} µs, as in {self.field_mt:.4g} mT"
-        decayed = (
-            super().summary().replace("Time constant", "T2 =").replace("time constant:", "T2:")
-        )
-        return decayed + (revivals if np.isfinite(self.revival_us) else "")
+        return super().summary() + (revivals if np.isfinite(self.revival_us) else "")
 
 
-@checks_arguments
+@finding
 def fit_echo(
     time_us: ArrayLike,
     signal: ArrayLike,
@@ -68,48 +65,32 @@ def fit_echo(
         sweep that ends before the first revival gives the time of the collapse instead.
     """
     decay.check_exponent(exponent)
-    trace = Trace(time_us, signal, noise)
-    revivals: dict[str, Any] = {}
+    trace = Trace(time_us, signal, noise, decay.FEWEST_POINTS)
+    plain = decay.fitted(trace, exponent, baseline)
+    if (curve := _with_revivals(plain)) is None:
+        return EchoFit(**decay.figures(decay.judged(plain, swept=True)))
+    evidence.require_better_than_drift(curve, _WHAT, over_walk=evidence.MIN_SWING_EVIDENCE)
+    evidence.require_explained(curve, _WHAT)
+    frequency = abs(curve.values["frequency"])
+    revival_us, relative = trace.reach / frequency, curve.error("frequency") / frequency
+    field_mt = 2 / (revival_us * CARBON_MHZ_PER_MT)
+    revivals = {"revival_us": revival_us, "revival_error_us": revival_us * relative}
+    revivals |= {"field_mt": field_mt, "field_error_mt": field_mt * relative}
     try:
-        trace.require_points(decay.FEWEST_POINTS)
-        plain = decay.fitted(trace, exponent, baseline)
-        if (curve := _with_revivals(plain)) is None:
-            return EchoFit(**decay.figures(decay.judged(plain, swept=True)))
-        what = "an echo with revivals"
-        evidence.require_better_than_drift(
-            curve, what, degree=3, steps=3, over_walk=evidence.MIN_SWING_EVIDENCE
-        )
-        evidence.require_explained(curve, what, _MAX_MISFIT)
-        frequency = abs(curve.values["frequency"])
-        revival_us, relative = trace.reach / frequency, curve.error("frequency") / frequency
-        field_mt = 2 / (revival_us * CARBON_MHZ_PER_MT)
-        revivals = {"revival_us": revival_us, "revival_error_us": revival_us * relative}
-        revivals |= {"field_mt": field_mt, "field_error_mt": field_mt * relative}
         decay.require_both_ends(curve)
         decay.require_exponent_as_held(curve)
         require(curve.values["log_time"] > -np.log(frequency) - 0.7, "too few revivals are seen")
-        return EchoFit(**decay.figures(curve) | revivals)
     except Refusal as refusal:
-        return EchoFit(reason=str(refusal), **revivals)
-
-
-def _collapse(x: np.ndarray, frequency: ArrayLike, depth: float, flatness: float) -> np.ndarray:
-    """A bath of weak nuclei has `flatness` 4."""
-    return np.exp(-depth * np.abs(np.sin(np.pi * np.multiply(frequency, x))) ** flatness)
+        return replace(EchoFit(reason=str(refusal)), **revivals)
+    return EchoFit(**decay.figures(curve) | revivals)
 
 
 def _reviving(
-    x: np.ndarray,
-    *,
-    level: float,
-    frequency: float,
-    depth: float,
-    flatness: float,
-    **envelope: float,
+    x: np.ndarray, *, frequency: float, depth: float, flatness: float, **envelope: float
 ) -> np.ndarray:
-    return level + decay.stretched(x, level=0, **envelope) * _collapse(
-        x, frequency, depth, flatness
-    )
+    """A bath of weak nuclei has `flatness` 4."""
+    collapse = np.exp(-depth * np.abs(np.sin(np.pi * frequency * x)) ** flatness)
+    return envelope["level"] + decay.stretched(x, **envelope | {"level": 0}) * collapse
 
 
 def _with_revivals(plain: Curve) -> Curve | None:
@@ -118,25 +99,16 @@ def _with_revivals(plain: Curve) -> Curve | None:
     if trace.size < 2 * decay.FEWEST_POINTS:
         return None
     highest = 1 / (_POINTS_PER_REVIVAL * trace.step)
-    count = int(min(12 * highest, _MOST_SHAPE_POINTS / trace.size))
-    frequencies = np.linspace(0.9, max(highest, 1), max(count, 2))
-    log_power = plain.fixed.get("log_power", float(np.log(2)))
-    found = []
-    for depth in (1.0, 6.0, 60.0):
-        combs = _collapse(trace.x, frequencies[:, None], depth, 4)
-        for log_time in np.linspace(-2, 0.5, 6):
-            shapes = combs * decay.remaining(trace.x, log_time, log_power)
-            row, start = decay.best_shape(trace, shapes, plain.fixed.get("level"))
-            missed = (
-                plain.fixed.get("level", start["level"]) + start["height"] * shapes[row] - trace.y
-            )
-            start |= {"frequency": frequencies[row], "depth": depth, "log_time": log_time}
-            found.append((trace.weights @ missed**2, start | {"log_power": log_power}))
-    start = min(found, key=lambda each: each[0])[1]
+    # Narrow revivals have strong harmonics, and a few wide ones hide in the decay's own spectrum.
+    tones = strongest_tones(trace, np.exp(-np.outer([0, 4], trace.x)), 2 * highest, 6)
+    harmonics = np.outer([each.frequency for each in tones], [1, 1 / 2, 1 / 3])
+    tried = np.append(harmonics[..., None] + [-0.08, 0, 0.08], np.arange(0.9, 4, 0.08))
+    grid = {"frequency": np.unique(tried.clip(0.9, max(highest, 1))), "depth": (1, 6, 60)}
+    grid |= {"log_time": np.linspace(-2, 0.5, 6), "flatness": 4}
+    grid["log_power"] = plain.fixed.get("log_power", np.log(2))
+    start = next(trace.starts(_reviving, plain.fixed.get("level"), False, **grid))
     curve = trace.fit(_reviving, start, flatness=4, **plain.fixed)
     curve = evidence.preferred(curve, curve.freed(flatness=3.0))[0]
-    values = curve.values
-    seen = 0.9 < values["frequency"] < 1.1 * highest and values["depth"] > 0
-    return (
-        curve if seen and evidence.advantage(curve, plain.squares) > evidence.MIN_SIGNAL else None
-    )
+    seen = 0.9 < curve.values["frequency"] < 1.1 * highest and curve.values["depth"] > 0
+    is_clear = evidence.advantage(curve, plain.squares) > evidence.MIN_SIGNAL
+    return curve if seen and is_clear else None

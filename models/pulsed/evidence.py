@@ -17,6 +17,8 @@ MIN_SWING_EVIDENCE = 18.0
 #: The fall in χ² at which one more parameter is taken to be real.
 MIN_GAIN = 10.0
 
+# Real traces beat, from lines that are driven off resonance and nuclei that couple strongly.
+_MAX_MISFIT = 0.35
 _MOST_SPIKES, _SPIKE_SIGMAS = 3, 5.0
 _MOST_CUTS = 120  # places at which a step is tried
 
@@ -28,18 +30,16 @@ def despiked(trace: Trace, fits: Callable[[Trace], list[Curve]]) -> list[Curve]:
         worst = int(misses.argmax())
         beside = np.delete(misses[max(worst - 1, 0) : worst + 2], min(worst, 1))
         # A first point that stands apart may be all that is seen of something fast.
-        if not worst or misses[worst] < max(
-            _SPIKE_SIGMAS * 1.48 * np.median(misses), 2.5 * beside.max()
-        ):
+        limit = max(_SPIKE_SIGMAS * 1.48 * np.median(misses), 2.5 * beside.max())
+        if not worst or misses[worst] < limit:
             return curves
         trace = trace.without(worst)
     return fits(trace)
 
 
-def require_signal(curve: Curve, what: str) -> None:
-    """Refuse a curve that noise could have made."""
-    trace = curve.trace
-    flat = float(trace.weights @ trace.y**2)
+def require_signal(curve: Curve, what: str, baseline_squares: float | None = None) -> None:
+    """Refuse a curve that noise could have made, on a baseline that is by default flat."""
+    flat = baseline_squares or float(curve.trace.weights @ curve.trace.y**2)
     require(advantage(curve, flat) > MIN_SIGNAL, f"no {what} stands out from the noise")
 
 
@@ -47,8 +47,8 @@ def require_better_than_drift(
     curve: Curve,
     what: str,
     *,
-    degree: int,
-    steps: int,
+    degree: int = 3,
+    steps: int = 3,
     over_steps: float = MIN_EVIDENCE,
     over_walk: float = MIN_EVIDENCE,
 ) -> None:
@@ -67,7 +67,7 @@ def require_better_than_drift(
     require(margin > 0, f"{rival} explains the signal as well as {what} does")
 
 
-def require_explained(curve: Curve, what: str, tolerance: float) -> None:
+def require_explained(curve: Curve, what: str, tolerance: float = _MAX_MISFIT) -> None:
     """Refuse a curve if the pattern that it leaves is over `tolerance` of its own size."""
     trace = curve.trace
     power = np.square(np.asarray(fft.dct(curve.residual, norm="ortho")))
@@ -81,9 +81,8 @@ def require_explained(curve: Curve, what: str, tolerance: float) -> None:
 def require_within_noise(curve: Curve, what: str) -> None:
     """Refuse a curve that misses the points by more than their stated noise allows."""
     trace = curve.trace
-    chance = special.chdtrc(
-        trace.size - len(curve.free), curve.squares / (trace.stated_variance or 1)
-    )
+    freedom = trace.size - len(curve.free)
+    chance = special.chdtrc(freedom, curve.squares / (trace.stated_variance or 1))
     require(chance > 1e-4, f"the points lie further from {what} than their noise allows")
 
 

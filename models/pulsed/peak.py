@@ -1,17 +1,16 @@
 """The one peak that a refocus looks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..fitting import finite_columns, least_squares
 from ..formatting import with_errors
 from ..results import HIDDEN_SIGNAL, Quantity
 from .dips import FWHM_PER_SIGMA
-from .trace import Finding
+from .trace import Finding, finding, no_values, require
 
 _MIN_PEAK_SIGMAS = 6.0
 
@@ -32,19 +31,18 @@ class PeakFit(Finding):
         The level around it.
     """
 
-    centre_um: np.ndarray
-    centre_errors_um: np.ndarray
-    fwhm_um: Annotated[np.ndarray, Quantity("peak FWHM")]
+    centre_um: np.ndarray = field(default_factory=no_values)
+    centre_errors_um: np.ndarray = field(default_factory=no_values)
+    fwhm_um: Annotated[np.ndarray, Quantity("peak FWHM")] = field(default_factory=no_values)
     height: Annotated[float, HIDDEN_SIGNAL] = np.nan
     background: Annotated[float, HIDDEN_SIGNAL] = np.nan
+    _sought = "peak"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        place = with_errors(self.centre_um, self.centre_errors_um)
-        return f"Peak at {place} µm" if self.ok else f"No peak: {self.reason}"
+    def _answer(self) -> str:
+        return f"Peak at {with_errors(self.centre_um, self.centre_errors_um)} µm"
 
 
-@checks_arguments
+@finding
 def fit_peak(positions_um: ArrayLike, counts: ArrayLike) -> PeakFit:
     """Fit the peak of a small scan along a line, over a plane or through a volume.
 
@@ -62,14 +60,11 @@ def fit_peak(positions_um: ArrayLike, counts: ArrayLike) -> PeakFit:
     """
     axes = np.atleast_2d(np.asarray(positions_um, dtype=float).T)
     counts, *axes = finite_columns(counts=counts, **{f"axis {k}": v for k, v in enumerate(axes)})
-    count, missing = len(axes), np.full(len(axes), np.nan)
-    steps = np.array([np.unique(axis).size - 1 for axis in axes])
-
-    def refused(reason: str) -> PeakFit:
-        return PeakFit(reason=reason, centre_um=missing, centre_errors_um=missing, fwhm_um=missing)
-
-    if counts.size < 2 * count + 5 or steps.min() < 3 or not np.ptp(counts):
-        return refused("there are too few points along an axis, or they are all alike")
+    count, steps = len(axes), np.array([np.unique(axis).size - 1 for axis in axes])
+    require(
+        counts.size >= 2 * count + 5 and steps.min() >= 3 and np.ptp(counts) > 0,
+        "there are too few points along an axis, or they are all alike",
+    )
     low, span = np.min(axes, axis=1), np.ptp(axes, axis=1)
     places, signal = (np.transpose(axes) - low) / span, (counts - counts.min()) / np.ptp(counts)
     # Shot noise grows with the signal, which the fit's own curve tells without a bias.
@@ -94,12 +89,10 @@ def fit_peak(positions_um: ArrayLike, counts: ArrayLike) -> PeakFit:
     plane = np.column_stack([weights, places * weights[:, None]])
     sloping = fit.data - plane @ np.linalg.lstsq(plane, fit.data)[0]
     gain = (sloping @ sloping - fit.residual @ fit.residual) / fit.variance
-    if height <= 0 or gain < _MIN_PEAK_SIGMAS**2:
-        return refused("none stands out from the noise and a sloping background")
-    if np.any(np.abs(centre - 0.5) > 0.5) or np.any(np.abs(width) > 1):
-        return refused("it lies outside the scan, or is much wider")
-    if np.any(FWHM_PER_SIGMA * np.abs(width) * steps < 1):
-        return refused("it is a single point")
+    is_seen = height > 0 and gain > _MIN_PEAK_SIGMAS**2
+    require(is_seen, "none stands out from the noise and a sloping background")
+    require(np.abs([2 * centre - 1, width]).max() <= 1, "it is outside the scan, or much wider")
+    require(np.all(FWHM_PER_SIGMA * np.abs(width) * steps >= 1), "it is a single point")
     return PeakFit(
         ok=True,
         centre_um=low + span * centre,

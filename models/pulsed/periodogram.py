@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .trace import Trace
+from .trace import Parameters, Trace, require
 
 MIN_POINTS_PER_PERIOD = 2.4  # Nearer to two, a frequency and its alias are hardly apart.
 _LATTICE_PER_PERIOD = 16
@@ -21,6 +21,10 @@ class Tone(NamedTuple):
     amplitude: float
     phase: float
     level: float
+
+    def start(self, rates: np.ndarray) -> Parameters:
+        """Where a fit begins, given the rate of each envelope."""
+        return dict(zip(self._fields[2:], self[2:], strict=True), rate=rates[self.envelope])
 
 
 def strongest_tones(trace: Trace, envelopes: np.ndarray, highest: float, count: int) -> list[Tone]:
@@ -58,3 +62,11 @@ def strongest_tones(trace: Trace, envelopes: np.ndarray, highest: float, count: 
 def decay_rates(trace: Trace, highest: float) -> np.ndarray:
     """Rates to try, from none to a decay within a few of the shortest periods."""
     return np.append(0, 2.5 ** np.arange(np.log(max(highest / 2, 2)) / np.log(2.5)))
+
+
+def require_sampled(trace: Trace, frequency: float) -> None:
+    """Refuse an oscillation that is too quick for the points."""
+    require(
+        frequency * trace.step * MIN_POINTS_PER_PERIOD <= 1,
+        "there are too few points in a period to tell it from its alias: take finer steps",
+    )

@@ -7,17 +7,15 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..formatting import with_error
 from ..nv.hamiltonian import HYPERFINE_OFFSETS_MHZ
 from ..results import HIDDEN, HIDDEN_SIGNAL, Quantity
 from . import evidence
-from .periodogram import MIN_POINTS_PER_PERIOD, decay_rates, strongest_tones
-from .trace import Curve, Parameters, Refusal, Trace, TraceFit, require
+from .periodogram import decay_rates, require_sampled, strongest_tones
+from .trace import Curve, Parameters, Trace, TraceFit, finding, require
 
 _WHAT = "a Rabi oscillation"
 _FEWEST_POINTS = 10
-_MAX_MISFIT = 0.35  # Real traces beat, from lines that are driven off resonance.
 _FEWEST_BEATS = 0.15
 # Switches lose the start of a pulse more often than they add to it: in periods, the most gained.
 _MOST_GAINED = 0.2
@@ -53,18 +51,16 @@ class RabiFit(TraceFit):
     decay_us: Annotated[float, HIDDEN] = np.nan
     decay_error_us: float = np.nan
     amplitude: Annotated[float, HIDDEN_SIGNAL] = np.nan
+    _sought = "Rabi period"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No Rabi period: {self.reason}"
+    def _answer(self) -> str:
         return (
             f"Rabi period {with_error(self.period_ns, self.period_error_ns)} ns, "
             f"π pulse {with_error(self.pi_ns, self.pi_error_ns)} ns"
         )
 
 
-@checks_arguments
+@finding
 def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None = None) -> RabiFit:
     """Fit a Rabi oscillation, with no guesses.
 
@@ -82,10 +78,45 @@ def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None =
     RabiFit
         It is ok only if a whole period is seen, and drift or steps do not explain it.
     """
-    try:
-        return _fit(Trace(time_ns, signal, noise))
-    except Refusal as refusal:
-        return RabiFit(reason=str(refusal))
+    trace = Trace(time_ns, signal, noise, _FEWEST_POINTS)
+    plain, *others = evidence.despiked(trace, _candidates)
+    variations = plain.held(power=2.0), plain.held(dead=1.0), *_beating([plain, *others])
+    richer = plain.freed(power=1.5), plain.freed(slope=0.0), plain.freed(settling=0.0)
+    curves = evidence.preferred(plain, *variations, *richer)
+    best = curves[0]
+    evidence.require_signal(best, "oscillation")
+    tone, rate, rate_error = best.values["frequency"], best.values["rate"], best.error("rate")
+    periods = (tone - best.error("frequency")) * trace.span
+    require(periods >= 0.95, "less than one period is seen: sweep to longer pulses")
+    require(rate < 3 * tone, "the signal settles without oscillating")
+    require_sampled(trace, tone)
+    evidence.require_better_than_drift(best, _WHAT, over_walk=evidence.MIN_SWING_EVIDENCE)
+    evidence.require_explained(best, _WHAT)
+    require(rate > -max(4 * rate_error, 0.3), "the oscillation grows, as no Rabi oscillation does")
+    for other in (plain, *others):
+        apart = abs(other.values["frequency"] - best.values["frequency"]) > 0.5 / trace.span
+        require(not apart or best.gain_over(other) > evidence.MIN_GAIN, "two periods fit alike")
+
+    ns = trace.reach
+    period = evidence.estimate(curves, lambda values: ns / values["frequency"])
+    offset = evidence.estimate(curves, lambda values: ns * _offset(values))
+    pi = evidence.estimate(curves, lambda values: ns * _first_turn(values))
+    power = best.values["power"]
+    decay_us = ns / 1e3 * rate ** (-1 / power) if rate > 2 * rate_error else np.inf
+    return RabiFit(
+        ok=True,
+        period_ns=period[0],
+        period_error_ns=period[1],
+        pi_ns=pi[0],
+        pi_error_ns=pi[1],
+        half_pi_ns=(offset[0] + pi[0]) / 2,
+        offset_ns=offset[0],
+        offset_error_ns=offset[1],
+        decay_us=decay_us,
+        decay_error_us=decay_us * rate_error / (power * rate) if rate > 2 * rate_error else np.nan,
+        amplitude=abs(best.values["amplitude"]) * trace.spread,
+        _curve=best,
+    )
 
 
 def _oscillation(
@@ -139,12 +170,7 @@ def _candidates(trace: Trace) -> list[Curve]:
     rates = decay_rates(trace, highest)
     tones = strongest_tones(trace, np.exp(-rates[:, None] * np.abs(trace.x)), highest, 3)
     plain = dict.fromkeys(("slope", "settling", "splitting", "dead"), 0.0) | {"power": 1.0}
-    names = "level", "amplitude", "frequency", "phase"
-    starts = [
-        {name: getattr(tone, name) for name in names} | {"rate": rates[tone.envelope]}
-        for tone in tones
-        if tone is tones[0] or tone.explained > tones[0].explained / 2
-    ]
+    starts = [each.start(rates) for each in tones if each.explained >= tones[0].explained / 2]
     return sorted((trace.fit(_oscillation, s, **plain) for s in starts), key=lambda c: c.squares)
 
 
@@ -160,55 +186,3 @@ def _beating(candidates: list[Curve]) -> Iterator[Curve]:
             start.free["phase"] = np.pi * np.round(curve.values["phase"] / np.pi)
             # Slow beating passes for damping, yet shifts the period. So it has to be plain to see.
             yield replace(start.held(splitting=splitting), departures=3)
-
-
-def _require_sampled(curve: Curve) -> None:
-    trace, frequency, rate = curve.trace, curve.values["frequency"], curve.values["rate"]
-    periods = (frequency - curve.error("frequency")) * trace.span
-    require(periods >= 0.95, "less than one period is seen: sweep to longer pulses")
-    require(rate < 3 * frequency, "the signal settles without oscillating")
-    require(
-        frequency * trace.step * MIN_POINTS_PER_PERIOD <= 1,
-        "there are too few points in a period to tell it from its alias: take finer steps",
-    )
-
-
-def _fit(trace: Trace) -> RabiFit:
-    trace.require_points(_FEWEST_POINTS)
-    plain, *others = evidence.despiked(trace, _candidates)
-    variations = plain.held(power=2.0), plain.held(dead=1.0), *_beating([plain, *others])
-    richer = plain.freed(power=1.5), plain.freed(slope=0.0), plain.freed(settling=0.0)
-    curves = evidence.preferred(plain, *variations, *richer)
-    best = curves[0]
-    evidence.require_signal(best, "oscillation")
-    _require_sampled(best)
-    evidence.require_better_than_drift(
-        best, _WHAT, degree=3, steps=3, over_walk=evidence.MIN_SWING_EVIDENCE
-    )
-    evidence.require_explained(best, _WHAT, _MAX_MISFIT)
-    rate, rate_error = best.values["rate"], best.error("rate")
-    require(rate > -max(4 * rate_error, 0.3), "the oscillation grows, as no Rabi oscillation does")
-    for other in (plain, *others):
-        apart = abs(other.values["frequency"] - best.values["frequency"]) > 0.5 / trace.span
-        require(not apart or best.gain_over(other) > evidence.MIN_GAIN, "two periods fit alike")
-
-    ns = trace.reach
-    period = evidence.estimate(curves, lambda values: ns / values["frequency"])
-    offset = evidence.estimate(curves, lambda values: ns * _offset(values))
-    pi = evidence.estimate(curves, lambda values: ns * _first_turn(values))
-    power = best.values["power"]
-    decay_us = ns / 1e3 * rate ** (-1 / power) if rate > 2 * rate_error else np.inf
-    return RabiFit(
-        ok=True,
-        period_ns=period[0],
-        period_error_ns=period[1],
-        pi_ns=pi[0],
-        pi_error_ns=pi[1],
-        half_pi_ns=(offset[0] + pi[0]) / 2,
-        offset_ns=offset[0],
-        offset_error_ns=offset[1],
-        decay_us=decay_us,
-        decay_error_us=decay_us * rate_error / (power * rate) if rate > 2 * rate_error else np.nan,
-        amplitude=abs(best.values["amplitude"]) * trace.spread,
-        _curve=best,
-    )

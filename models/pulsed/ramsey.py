@@ -6,17 +6,15 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..annotations import checks_arguments
 from ..formatting import with_error
 from ..nv.hamiltonian import HYPERFINE_OFFSETS_MHZ
 from ..results import HIDDEN, HIDDEN_SIGNAL, Quantity
 from . import evidence
-from .periodogram import MIN_POINTS_PER_PERIOD, decay_rates, strongest_tones
-from .trace import Curve, Parameters, Refusal, Trace, TraceFit, require
+from .periodogram import MIN_POINTS_PER_PERIOD, decay_rates, require_sampled, strongest_tones
+from .trace import Curve, Parameters, Refusal, Trace, TraceFit, finding, require
 
 _WHAT = "one group of hyperfine lines"
 FEWEST_POINTS = 12
-_MAX_MISFIT = 0.35
 _FEWEST_TURNS = 0.3  # of the centre's phase before the decay; fewer look like part of the decay
 #: From the centre to the outermost line, by the isotope's mass number. 0 stands for one line.
 OUTERMOST_MHZ = {14: HYPERFINE_OFFSETS_MHZ["14N"][-1], 15: HYPERFINE_OFFSETS_MHZ["15N"][-1], 0: 0.0}
@@ -63,11 +61,9 @@ class RamseyFit(TraceFit):
     splitting_error_mhz: float = np.nan
     exponent: Annotated[float, HIDDEN] = np.nan
     amplitude: Annotated[float, HIDDEN_SIGNAL] = np.nan
+    _sought = "detuning"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No detuning: {self.reason}"
+    def _answer(self) -> str:
         decay = f"T2* = {with_error(self.t2_star_us, self.t2_star_error_us)} µs"
         return (
             f"Detuning {with_error(self.detuning_mhz, self.detuning_error_mhz)} MHz "
@@ -76,7 +72,7 @@ class RamseyFit(TraceFit):
         )
 
 
-@checks_arguments
+@finding
 def fit_ramsey(
     tau_ns: ArrayLike,
     signal: ArrayLike,
@@ -102,9 +98,8 @@ def fit_ramsey(
     RamseyFit
         `detuning_mhz` is the size of the detuning of the group's centre; fringes have no sign.
     """
-    isotopes, trace = isotopes_to_try(nitrogen), Trace(tau_ns, signal, noise)
+    isotopes, trace = isotopes_to_try(nitrogen), Trace(tau_ns, signal, noise, FEWEST_POINTS)
     try:
-        trace.require_points(FEWEST_POINTS)
         candidates = evidence.despiked(
             trace, lambda each: fringe_candidates(each, 0.5 / each.step, isotopes)
         )
@@ -115,14 +110,10 @@ def fit_ramsey(
 
 def _fourier_peaks(trace: Trace) -> str:
     """Where to look, if other nuclei split the lines further."""
-    if trace.size < FEWEST_POINTS or trace.is_flat:
-        return ""
     tones = strongest_tones(trace, np.ones((1, trace.size)), 0.5 / trace.step, trace.size)
     clear = [each for each in tones[:3] if each.explained > 10 * tones[len(tones) // 2].explained]
-    found = sorted(each.frequency * 1e3 / trace.reach for each in clear)
-    return f" (Fourier peaks at {', '.join(f'{each:.3g}' for each in found)} MHz)" * (
-        len(found) > 1
-    )
+    found = [f"{each:.3g}" for each in sorted(each.frequency * 1e3 / trace.reach for each in clear)]
+    return f" (Fourier peaks at {', '.join(found)} MHz)" if len(found) > 1 else ""
 
 
 def isotopes_to_try(nitrogen: int | None) -> list[int]:
@@ -186,9 +177,7 @@ def fringe_candidates(
         if apart and (len(curves) > count + 1 or min(apart) < 0.5):
             continue  # Each isotope gets a turn, but no centre gets two.
         tried.append((group["nitrogen"], tone.frequency))
-        start = {k: getattr(tone, k) for k in ("level", "amplitude", "frequency", "phase")}
-        start["rate"] = rates[tone.envelope]
-        held = _PLAIN | group
+        start, held = tone.start(rates), _PLAIN | group
         if group["lag"]:
             start["lag"] = held.pop("lag")
         curves.append(trace.fit(_fringes, start, **held))
@@ -198,14 +187,13 @@ def fringe_candidates(
 def _varied(plain: Curve) -> list[Curve]:
     """The fringes with each thing that real ones may have, the best first."""
     curves = evidence.preferred(plain, plain.held(power=1.0))
-    extras = [
-        k for k, v in _EXTRAS.items() if plain.values["nitrogen"] in v and k[0] in plain.fixed
-    ]
-    while extras:
+    extras = [k for k, v in _EXTRAS.items() if plain.values["nitrogen"] in v]
+    base = None
+    while base is not curves[0]:
         base = curves[0]
-        richer = (base.freed(**{name: _PLAIN[name] for name in each}) for each in extras)
+        untried = [each for each in extras if each[0] in base.fixed]
+        richer = (base.freed(**{name: _PLAIN[name] for name in each}) for each in untried)
         curves = evidence.preferred(*curves, *richer)
-        extras = [each for each in extras if each[0] in curves[0].fixed and curves[0] is not base]
     return curves
 
 
@@ -213,22 +201,12 @@ def _centre(values: Parameters) -> float:
     return abs(values["frequency"])
 
 
-def _require_sampled(curve: Curve) -> None:
-    values, centre = curve.values, _centre(curve.values)
-    top = centre + values["outermost"]
-    require(
-        max(2 * top, MIN_POINTS_PER_PERIOD * centre) * curve.trace.step <= 1,
-        "there are too few points in a fringe to tell it from its alias: take finer steps",
-    )
-
-
 def _require_alone(line: Curve, isotopes: list[int]) -> None:
     """Refuse one line that may be only the strongest of a hyperfine group."""
     trace, values, mhz = line.trace, line.values, 1e3 / line.trace.reach
+    off_mhz = abs(_centre(values) * mhz - OUTERMOST_MHZ[15])
     require(
-        15 not in isotopes
-        or abs(_centre(values) * mhz - OUTERMOST_MHZ[15])
-        > 0.02 + 3 * line.error("frequency") * mhz,
+        15 not in isotopes or off_mhz > 0.02 + 3 * line.error("frequency") * mhz,
         "one line at 1.5 MHz is also what ¹⁵N gives on resonance: name the isotope, or detune",
     )
     # A slope can stand in for a line on resonance.
@@ -262,13 +240,12 @@ def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> Rams
     )
     require(rate > -max(4 * rate_error, 0.3), "the fringes grow, as those of one group never do")
     if swept:
-        _require_sampled(best)
-        evidence.require_better_than_drift(
-            best, "a Ramsey fringe", degree=3, steps=3, over_walk=evidence.MIN_SWING_EVIDENCE
-        )
+        top = _centre(values) + values["outermost"]
+        require_sampled(trace, max(2 * top / MIN_POINTS_PER_PERIOD, _centre(values)))
+        evidence.require_better_than_drift(best, "a fringe", over_walk=evidence.MIN_SWING_EVIDENCE)
     else:
         evidence.require_within_noise(best, _WHAT)
-    evidence.require_explained(best, _WHAT, _MAX_MISFIT)
+    evidence.require_explained(best, _WHAT)
     weakest = 1 - abs(values["tilt"]) - 3 * best.error("tilt")
     require(
         min(weakest, np.hypot(values["middle"], values["twist"]) - 3 * best.error("middle")) > 0.1,
@@ -291,10 +268,8 @@ def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> Rams
     detuning = evidence.estimate(curves, lambda values: _centre(values) * mhz)
     t2_star, splitting = (np.inf, np.nan), (np.nan, np.nan)
     if rate > 2 * rate_error:
-        decaying = [each for each in curves if each.values["rate"] > 1e-6]
-        t2_star = evidence.estimate(
-            decaying or [best], lambda v: v["rate"] ** (-1 / v["power"]) / mhz
-        )
+        falling = [each for each in curves if each.values["rate"] > 1e-6] or [best]
+        t2_star = evidence.estimate(falling, lambda v: v["rate"] ** (-1 / v["power"]) / mhz)
     if values["nitrogen"]:
         free = best.freed(outermost=values["outermost"])
         scale = mhz * (2 if values["nitrogen"] == 15 else 1)

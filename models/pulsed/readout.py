@@ -1,4 +1,4 @@
-"""From photon arrival times: the laser's pulses, its delay, and the best window for readout."""
+"""From photon arrival times: the laser's delay, and the best window for readout."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ..annotations import checks_arguments
 from ..fitting import finite_columns
 from ..formatting import with_error
 from ..results import Quantity
 from . import evidence
-from .trace import Finding, Refusal, Trace, require
+from .trace import Finding, Trace, finding, require
 
 _MIN_EDGE_SIGMAS = 7.0
 _MOST_BINS = 300  # in a fit of the contrast
@@ -32,11 +31,10 @@ class LaserDelay(Finding):
 
     delay_ns: Annotated[float, Quantity("laser delay")] = np.nan
     delay_error_ns: float = np.nan
+    _sought = "laser delay"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        found = f"The light arrives at {with_error(self.delay_ns, self.delay_error_ns)} ns"
-        return found if self.ok else f"No laser delay: {self.reason}"
+    def _answer(self) -> str:
+        return f"The light arrives at {with_error(self.delay_ns, self.delay_error_ns)} ns"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +61,9 @@ class ReadoutWindow(Finding):
     contrast: float = np.nan
     contrast_error: float = np.nan
     snr: Annotated[float, Quantity("signal-to-noise")] = np.nan
+    _sought = "readout window"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No readout window: {self.reason}"
+    def _answer(self) -> str:
         return (
             f"Best window {self.start_ns:.0f}-{self.start_ns + self.duration_ns:.0f} ns, "
             f"contrast {with_error(100 * self.contrast, 100 * self.contrast_error)} %, "
@@ -102,7 +98,23 @@ def lit_bins(counts: np.ndarray) -> tuple[int, int]:
     return int(np.argmin(excess[: last + 1])), last
 
 
-def _delay(borders: np.ndarray, counts: np.ndarray) -> LaserDelay:
+@finding
+def find_laser_delay(time_ns: ArrayLike, counts: ArrayLike) -> LaserDelay:
+    """Find when the light arrives.
+
+    Parameters
+    ----------
+    time_ns
+        The starts of the bins, which begin before the light does.
+    counts
+        The photons in each.
+
+    Returns
+    -------
+    LaserDelay
+        The time of half rise, on the axis given.
+    """
+    borders, counts = _histograms(time_ns, counts=counts)
     first, last = lit_bins(counts)
     require(last - first >= 2, "there is no light")
     require(first >= 2, "the light is on from the start: begin counting earlier")
@@ -129,29 +141,7 @@ def _delay(borders: np.ndarray, counts: np.ndarray) -> LaserDelay:
     return LaserDelay(ok=True, delay_ns=float(delay_ns), delay_error_ns=float(error_ns))
 
 
-@checks_arguments
-def find_laser_delay(time_ns: ArrayLike, counts: ArrayLike) -> LaserDelay:
-    """Find when the light arrives.
-
-    Parameters
-    ----------
-    time_ns
-        The starts of the bins, which begin before the light does.
-    counts
-        The photons in each.
-
-    Returns
-    -------
-    LaserDelay
-        The time of half rise, on the axis given.
-    """
-    try:
-        return _delay(*_histograms(time_ns, counts=counts))
-    except Refusal as refusal:
-        return LaserDelay(reason=str(refusal))
-
-
-@checks_arguments
+@finding
 def find_readout_window(time_ns: ArrayLike, bright: ArrayLike, dark: ArrayLike) -> ReadoutWindow:
     """Find the window with the best signal-to-noise.
 
@@ -169,21 +159,7 @@ def find_readout_window(time_ns: ArrayLike, bright: ArrayLike, dark: ArrayLike) 
     ReadoutWindow
         It starts and ends at borders of the bins.
     """
-    try:
-        return _window(*_histograms(time_ns, bright=bright, dark=dark))
-    except Refusal as refusal:
-        return ReadoutWindow(reason=str(refusal))
-
-
-def _contrast(
-    x: np.ndarray, *, first: float, later: float, log_time: float, level: float
-) -> np.ndarray:
-    """It may build up, as the singlet fills, before the light pumps it away."""
-    pumped = x * np.exp(-log_time)
-    return level + (first + later * pumped) * np.exp(-pumped)
-
-
-def _window(borders: np.ndarray, bright: np.ndarray, dark: np.ndarray) -> ReadoutWindow:
+    borders, bright, dark = _histograms(time_ns, bright=bright, dark=dark)
     total = bright + dark
     first, last = lit_bins(total)
     require(last - first >= 6, "there is light in too few bins")
@@ -193,9 +169,8 @@ def _window(borders: np.ndarray, bright: np.ndarray, dark: np.ndarray) -> Readou
     sums, gaps, times = (
         np.add.reduceat(each[first:last], cuts) for each in (total, bright - dark, total * since_ns)
     )
-    seen = sums > 0
-    trace = Trace(times[seen] / sums[seen], gaps[seen] / sums[seen], np.sqrt(noise / sums[seen]))
-    trace.require_points(6)
+    sums = np.where(sums > 0, sums, np.nan)
+    trace = Trace(times / sums, gaps / sums, np.sqrt(noise / sums), 6)
     zero = -trace.level / trace.spread
     fits = (
         trace.fit(_contrast, {"first": 1, "log_time": start}, later=0, level=zero)
@@ -208,9 +183,8 @@ def _window(borders: np.ndarray, bright: np.ndarray, dark: np.ndarray) -> Readou
     summed = np.append(0, np.cumsum(total))
 
     ends = np.unique(np.linspace(first, last, _MOST_ENDS).astype(int))
-    starts = np.unique(
-        np.linspace(max(first - (last - first) // 10, 0), ends[ends.size // 8], 200).astype(int)
-    )
+    earliest = max(first - (last - first) // 10, 0)
+    starts = np.unique(np.linspace(earliest, ends[ends.size // 8], 200).astype(int))
     counted = np.maximum(summed[ends] - summed[starts, None], 1e-300)
     snr = (fitted[ends] - fitted[starts, None]) / np.sqrt(counted) * (ends > starts[:, None])
     # Of starts that are as good, the latest.
@@ -219,10 +193,7 @@ def _window(borders: np.ndarray, bright: np.ndarray, dark: np.ndarray) -> Readou
     high, low = bright[window].sum(), dark[window].sum()
     measured = (high - low) / np.sqrt(noise * max(high + low, 1e-300))
     require(measured > np.sqrt(evidence.MIN_SIGNAL), "the dark state is not clearly the darker")
-    require(
-        window.stop < last or last < total.size,
-        "the contrast lasts to the end of the record: count for longer",
-    )
+    require(window.stop < total.size, "the contrast outlasts the record: count for longer")
     require(window.stop < last, "the contrast lasts as long as the light, as a spin's does not")
     return ReadoutWindow(
         ok=True,
@@ -233,3 +204,11 @@ def _window(borders: np.ndarray, bright: np.ndarray, dark: np.ndarray) -> Readou
         contrast_error=float(np.sqrt(noise * low * (1 + low / high)) / high),
         snr=float(measured),
     )
+
+
+def _contrast(
+    x: np.ndarray, *, first: float, later: float, log_time: float, level: float
+) -> np.ndarray:
+    """It may build up, as the singlet fills, before the light pumps it away."""
+    pumped = x * np.exp(-log_time)
+    return level + (first + later * pumped) * np.exp(-pumped)

@@ -7,21 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ..annotations import checks_arguments
 from ..fitting import finite_columns
 from ..results import HIDDEN, HIDDEN_SIGNAL, Quantity
 from .dips import FWHM_PER_SIGMA
-from .trace import Finding
+from .trace import Finding, finding, no_values, require
 
 _MIN_SPOT_SIGMAS = 6.0  # The pulsed benchmark's empty images set it.
 _MIN_ROUNDNESS = 0.2  # the ratio of a spot's two curvatures; ridges and edges have less
 _MIN_PROMINENCE = 0.6  # of a spot's height to its surroundings; less is the texture of a structure
 _FEWEST_PIXELS = 5  # along a side
 _PASSED = np.sqrt(2 / np.pi)  # of a pixel's noise, in the response, times σ
-
-
-def _none() -> np.ndarray:
-    return np.empty(0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,38 +29,31 @@ class Spots(Finding):
         How many were found.
     fwhm_um
         Their typical full width.
-    x_um
-        The x of each.
-    y_um
-        The y of each.
-    rows
-        The row of each in the image, from 0.
-    columns
-        The column of each.
+    x_um, y_um
+        The position of each.
+    rows, columns
+        The same in pixels, from 0.
     heights
         The height of each above its surroundings.
     """
 
     count: Annotated[int, Quantity("spots")] = 0
     fwhm_um: Annotated[float, Quantity("spot FWHM")] = np.nan
-    x_um: Annotated[np.ndarray, HIDDEN] = field(default_factory=_none)
-    y_um: Annotated[np.ndarray, HIDDEN] = field(default_factory=_none)
-    rows: Annotated[np.ndarray, HIDDEN] = field(default_factory=_none)
-    columns: Annotated[np.ndarray, HIDDEN] = field(default_factory=_none)
-    heights: Annotated[np.ndarray, HIDDEN_SIGNAL] = field(default_factory=_none)
+    x_um: Annotated[np.ndarray, HIDDEN] = field(default_factory=no_values)
+    y_um: Annotated[np.ndarray, HIDDEN] = field(default_factory=no_values)
+    rows: Annotated[np.ndarray, HIDDEN] = field(default_factory=no_values)
+    columns: Annotated[np.ndarray, HIDDEN] = field(default_factory=no_values)
+    heights: Annotated[np.ndarray, HIDDEN_SIGNAL] = field(default_factory=no_values)
+    _sought = "spots"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"No spots: {self.reason}"
+    def _answer(self) -> str:
         which = "One spot" if self.count == 1 else f"{self.count} spots, the brightest"
-        place = f" (x {self.x_um[0]:.3f} µm, y {self.y_um[0]:.3f} µm)" * bool(
-            np.isfinite(self.x_um[0])
-        )
-        return f"{which} at row {self.rows[0]:.1f}, column {self.columns[0]:.1f}{place}"
+        pixel = f"{which} at row {self.rows[0]:.1f}, column {self.columns[0]:.1f}"
+        place = f"{which} at x {self.x_um[0]:.3f} µm, y {self.y_um[0]:.3f} µm"
+        return place if np.isfinite(self.x_um[0]) else pixel
 
 
-@checks_arguments
+@finding
 def find_spots(
     image: ArrayLike, x_um: ArrayLike | None = None, y_um: ArrayLike | None = None
 ) -> Spots:
@@ -93,20 +81,18 @@ def find_spots(
     if (y_um.size, x_um.size) != image.shape:
         raise ValueError(f"x_um and y_um must suit an image of shape {image.shape}")
     known = np.isfinite(image)
-    if min(known.any(axis=0).sum(), known.any(axis=1).sum()) < _FEWEST_PIXELS:
-        return Spots(reason=f"the image is under {_FEWEST_PIXELS} pixels across")
+    across = min(known.any(axis=0).sum(), known.any(axis=1).sum())
+    require(across >= _FEWEST_PIXELS, f"the image is under {_FEWEST_PIXELS} pixels across")
     nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
     image = _without_hot_pixels(image[tuple(np.asarray(nearest))])
     sigma = _spot_size(image)
     rows, columns, heights = _peaks(image, sigma, known)
-    if not heights.size:
-        return Spots(reason="none stands out from the noise and the background")
+    require(heights.size > 0, "none stands out from the noise and the background")
+    pixel_um = float(np.sqrt(abs(np.diff(x_um).mean() * np.diff(y_um).mean())))
     return Spots(
         ok=True,
         count=heights.size,
-        fwhm_um=FWHM_PER_SIGMA
-        * sigma
-        * float(np.sqrt(abs(np.diff(x_um).mean() * np.diff(y_um).mean()))),
+        fwhm_um=FWHM_PER_SIGMA * sigma * pixel_um,
         x_um=np.interp(columns, np.arange(x_um.size), x_um),
         y_um=np.interp(rows, np.arange(y_um.size), y_um),
         rows=rows,
@@ -124,22 +110,6 @@ def as_image(x_um: ArrayLike, y_um: ArrayLike, signal: ArrayLike) -> tuple[np.nd
     image = np.full((ys.size, xs.size), np.nan)
     image[rows, columns] = signal
     return image, xs, ys
-
-
-def analyse_scan(x_um: ArrayLike, y_um: ArrayLike, signal: ArrayLike) -> Spots:
-    """Find the spots of a scan that is given pixel by pixel.
-
-    Parameters
-    ----------
-    x_um, y_um, signal
-        The position and the counts of each pixel, on a grid that need not be full.
-
-    Returns
-    -------
-    Spots
-        As from `find_spots`, with rows in the order of y.
-    """
-    return find_spots(*as_image(x_um, y_um, signal))
 
 
 def _noise_variance(image: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -1,20 +1,23 @@
 """A swept signal made ready for fitting, and the curves fitted to it."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import ClassVar, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..annotations import checks_arguments
 from ..fitting import finite_columns, least_squares
 from ..formatting import Result
 
 Model = Callable[..., np.ndarray]
 Parameters = dict[str, float]
 Figure = Callable[[Parameters], float]
+Arguments, Found = ParamSpec("Arguments"), TypeVar("Found", bound="Finding")
 
 _FINEST_NOISE = 1e-5  # of the signal's spread, so that exact curves have small errors, not none
 _STATED_NOISE_FAILS = 0.01  # the chance below which the scatter overrules the stated noise
@@ -28,6 +31,19 @@ def require(condition: bool | np.bool_, reason: str) -> None:
     """Refuse the trace for this reason, unless the condition holds."""
     if not condition:
         raise Refusal(reason)
+
+
+def finding(find: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+    """Have a fit check its arguments, and give a `Refusal` as a result that is not ok."""
+
+    @functools.wraps(find)
+    def found(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Found:
+        try:
+            return find(*args, **kwargs)
+        except Refusal as refusal:
+            return find.__annotations__["return"](reason=str(refusal))
+
+    return checks_arguments(found)
 
 
 def mean_points(
@@ -56,20 +72,19 @@ def mean_points(
 class Trace:
     """Mean points in order: `x` in units of `reach`, and `y` in units of `spread` from `level`."""
 
-    def __init__(self, x: ArrayLike, signal: ArrayLike, noise: ArrayLike | None = None) -> None:
+    def __init__(
+        self, x: ArrayLike, signal: ArrayLike, noise: ArrayLike | None, fewest: int
+    ) -> None:
         x, signal, weights = mean_points(x, signal, noise)
-        self.size = x.size
-        self.reach = float(np.abs(x).max(initial=0)) or 1.0
-        self.level = float(np.average(signal, weights=weights)) if x.size else 0.0
-        self.spread = float(np.std(signal)) if x.size else 0.0
-        self.is_flat = self.spread <= 1e-12 * abs(self.level)
-        self.spread = 1.0 if self.is_flat else self.spread
-        typical = weights.mean() if x.size else 1.0
+        require(x.size >= fewest, f"{x.size} points are too few: it takes {fewest}")
+        self.size, self.reach, typical = x.size, float(np.abs(x).max()), weights.mean()
+        self.level, self.spread = float(np.average(signal, weights=weights)), float(np.std(signal))
+        require(self.spread > 1e-12 * abs(self.level), "the signal never changes")
         self.x, self.y = x / self.reach, (signal - self.level) / self.spread
         self.weights = weights / typical
         self.stated_variance = None if noise is None else 1 / (typical * self.spread**2)
 
-    @cached_property
+    @functools.cached_property
     def step(self) -> float:
         """The usual distance between neighbouring points."""
         return float(np.median(np.diff(self.x)))
@@ -84,17 +99,25 @@ class Trace:
         rest = copy(self)
         rest.x, rest.y, rest.weights = (np.delete(v, index) for v in (self.x, self.y, self.weights))
         shift = np.average(rest.y, weights=rest.weights)
-        rest.size, rest.y, rest.level = (
-            self.size - 1,
-            rest.y - shift,
-            self.level + shift * self.spread,
-        )
+        rest.size, rest.y = self.size - 1, rest.y - shift
+        rest.level += shift * self.spread
         return rest
 
-    def require_points(self, fewest: int) -> None:
-        """Refuse a trace that is too short to judge, or that never changes."""
-        require(self.size >= fewest, f"{self.size} points are too few: it takes {fewest}")
-        require(not self.is_flat, "the signal never changes")
+    def starts(
+        self, model: Model, level: float | None = None, upright: bool = False, **grid: ArrayLike
+    ) -> Iterator[Parameters]:
+        """The points of a grid of parameters, best first, each with its `height` and `level`."""
+        axes = np.ix_(*map(np.atleast_1d, grid.values()))
+        mesh = {name: axis[..., None] for name, axis in zip(grid, axes, strict=True)}
+        shapes = model(self.x, level=0, height=1, **mesh)
+        means = shapes @ self.weights / self.weights.sum() * (level is None)
+        shapes -= means[..., None]
+        overlaps = shapes @ (self.weights * (self.y - (level or 0.0)))
+        heights = (overlaps.clip(0) if upright else overlaps) / (shapes**2 @ self.weights + 1e-9)
+        found = dict(zip(grid, np.broadcast_arrays(*axes), strict=True))
+        found |= {"height": heights, "level": -heights * means}
+        for best in np.argsort(-heights * overlaps, axis=None):
+            yield {name: each.flat[best] for name, each in found.items()}
 
     def fit(self, model: Model, start: Parameters, **fixed: float) -> "Curve":
         """Fit `model(x, **parameters)`, holding those in `fixed`."""
@@ -173,16 +196,25 @@ class Curve:
         return (other.squares - self.squares) / self.variance
 
 
+def no_values() -> np.ndarray:
+    """The default of a result's list."""
+    return np.empty(0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding(Result):
     """What all these results have. Figures that were not found are NaN."""
 
     ok: bool = False
     reason: str = ""
+    _sought: ClassVar[str]
 
     def summary(self) -> str:
         """One line with the answer, or with why there is none."""
-        return self.reason
+        return self._answer() if self.ok else f"No {self._sought}: {self.reason}"
+
+    def _answer(self) -> str:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,8 @@ from ...devices.nv import NvRig
 from ...devices.pulsed.player import Path
 from ...devices.pulsed.scanner import Scanner
 from ...models import pulsed
-from ...models.formatting import Result, with_errors
+from ...models.formatting import with_errors
+from ...models.pulsed.trace import Finding
 from ...models.results import Quantity
 from ..argument_types import Place
 from ..declaring.arguments import check_count, check_positive
@@ -26,8 +27,8 @@ _REACH, _PLANE_PIXELS, _LINE_PIXELS = 1.7, 11, 21
 _PEAK_COUNTS, _FOCUS_DWELLS_S = 250, (0.001, 0.01)
 
 
-@dataclass(frozen=True)
-class Focus(Result):
+@dataclass(frozen=True, kw_only=True)
+class Focus(Finding):
     """Where an NV is brightest. If only its depth was not found, x and y still are its own.
 
     Attributes
@@ -36,35 +37,30 @@ class Focus(Result):
         Its x, y and z.
     """
 
-    ok: bool
-    reason: str
     position_um: Annotated[np.ndarray, Quantity(("x", "y", "z"))]
     position_errors_um: np.ndarray
+    _sought = "focus"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        place = with_errors(self.position_um, self.position_errors_um)
-        return f"In focus at ({place}) µm" if self.ok else f"No focus: {self.reason}"
+    def _answer(self) -> str:
+        return f"In focus at ({with_errors(self.position_um, self.position_errors_um)}) µm"
 
 
 def analyse_focus(
     x_um: Floats, y_um: Floats, z_um: Floats, signal: Floats, along_z: np.ndarray
 ) -> Focus:
     """The peak of the scan across the beam, and of the one along it if there was one."""
-    line = np.asarray(along_z, bool)
-    across = pulsed.fit_peak(np.c_[x_um, y_um][~line], signal[~line])
-    position_um, errors_um = np.r_[across.centre_um, z_um[0]], np.r_[across.centre_errors_um, 0]
-    reason = across.reason and f"there is no spot across the beam: {across.reason}"
-    if line.any():
-        along = pulsed.fit_peak(z_um[line], signal[line])
-        reason = reason or (along.reason and f"there is no peak along the beam: {along.reason}")
-        if along.ok:
-            position_um[2], errors_um[2] = along.centre_um[0], along.centre_errors_um[0]
-    return Focus(not reason, reason, position_um, errors_um)
+    line, place, reason = np.asarray(along_z, bool), np.array([np.nan, np.nan, z_um[0]]), ""
+    points_um, errors = np.c_[x_um, y_um, z_um], place * 0
+    for rows, axes, what in ((~line, [0, 1], "spot across"), (line, [2], "peak along")):
+        if (peak := pulsed.fit_peak(points_um[rows][:, axes], signal[rows])).ok:
+            place[axes], errors[axes] = peak.centre_um, peak.centre_errors_um
+        elif rows.any():
+            reason = reason or f"there is no {what} the beam: {peak.reason}"
+    return Focus(ok=not reason, reason=reason, position_um=place, position_errors_um=errors)
 
 
 def _analyse_image(x_um: Floats, y_um: Floats, signal: Floats) -> pulsed.Spots:
-    return pulsed.analyse_scan(x_um, y_um, signal)
+    return pulsed.find_spots(*pulsed.as_image(x_um, y_um, signal))
 
 
 @measurement(_analyse_image, "ConfocalPlot")
