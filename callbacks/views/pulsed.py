@@ -6,15 +6,14 @@ from typing import ClassVar
 import numpy as np
 from matplotlib.axes import Axes
 
-from ... import models
-from ...models.pulsed import fit_resonance, mean_points
+from ...models.pulsed import mean_points
 from ...models.pulsed.experiments import SWEEPS, fit_sweep
 from ...models.pulsed.spots import as_image
 from ...models.units import split_units
 from ..follower import Columns
 from . import style
 from .base import Curve, View
-from .field import FREQUENCY, signal_label
+from .field import signal_label
 
 _MOST_ERROR_BARS = 300
 _MOST_NUMBERED_SPOTS = 30
@@ -50,17 +49,10 @@ class PulsedPlot(RowsView):
     def fit(self) -> None:
         x, signal, noise = self._points()
         self._fitted = None
-        if not self.result.get("ok", True) or x.size < 8:
+        if not self.result.get("ok", True) or self._axis not in SWEEPS:
             return
-        if self._axis in SWEEPS:
-            known = {"baseline": 0.0 if self.settings.get("alternating") else None} | self.settings
-            fit = fit_sweep(self._axis, x, signal, noise, **known)
-        elif self.settings.get("kind_of_line") == "pulsed":
-            fit = fit_resonance(x, signal, noise=noise)
-        elif self._axis == "freq_mhz":
-            fit = models.fit_spectrum(x, signal)
-        else:
-            return
+        known = {"baseline": 0.0 if self.settings.get("alternating") else None} | self.settings
+        fit = fit_sweep(self._axis, x, signal, noise, **known)
         self._fitted = fit.curve if fit.ok else None
         self._so_far = self._so_far if "estimates" in self.descriptors else fit.summary()
 
@@ -101,7 +93,7 @@ class PulsedPlot(RowsView):
         if self._axis in SWEEPS:
             return SWEEPS[self._axis].label
         name, units = split_units(self._axis)
-        return FREQUENCY if self._axis == "freq_mhz" else style.label(name.capitalize(), units)
+        return style.label(name.capitalize(), units)
 
     def _points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         if not self._axis:

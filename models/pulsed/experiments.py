@@ -10,6 +10,7 @@ from .dips import fit_dips
 from .echo import fit_echo
 from .rabi import fit_rabi
 from .ramsey import fit_ramsey
+from .resonance import fit_resonance
 from .trace import TraceFit
 
 
@@ -28,6 +29,7 @@ SWEEPS = {
     "delay_us": Sweep("Delay (µs)", fit_decay, ("exponent", "baseline")),
     "echo_us": Sweep("Whole free precession, 2τ (µs)", fit_echo, ("exponent", "baseline")),
     "spacing_ns": Sweep("Pulse spacing (ns)", fit_dips),
+    "freq_mhz": Sweep("Frequency (MHz)", fit_resonance),
 }
 
 

@@ -4,20 +4,20 @@ import functools
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, ParamSpec, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..annotations import checks_arguments
+from ..annotations import Arguments, checks_arguments
 from ..fitting import finite_columns, least_squares
 from ..formatting import Result
 
 Model = Callable[..., np.ndarray]
 Parameters = dict[str, float]
 Figure = Callable[[Parameters], float]
-Arguments, Found = ParamSpec("Arguments"), TypeVar("Found", bound="Finding")
+Found = TypeVar("Found", bound="Finding")
 
 _FINEST_NOISE = 1e-5  # of the signal's spread, so that exact curves have small errors, not none
 _STATED_NOISE_FAILS = 0.01  # the chance below which the scatter overrules the stated noise
@@ -117,7 +117,7 @@ class Trace:
         found = dict(zip(grid, np.broadcast_arrays(*axes), strict=True))
         found |= {"height": heights, "level": -heights * means}
         for best in np.argsort(-heights * overlaps, axis=None):
-            yield {name: each.flat[best] for name, each in found.items()}
+            yield {name: each.item(best) for name, each in found.items()}
 
     def fit(self, model: Model, start: Parameters, **fixed: float) -> "Curve":
         """Fit `model(x, **parameters)`, holding those in `fixed`."""

@@ -3,20 +3,27 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from bluesky.utils import MsgGenerator
 
-from ...devices.nv import NvRig
 from ...devices.pulsed.player import Readings, Take
+from ...models.pulsed.decay import check_exponent
 from ..declaring.arguments import check_positive
+from ..declaring.measurement import begin
 from ..declaring.run import BLOCK_S, Columns, Run
 from ..stubs.moving import perform
+from ..stubs.odmr import set_power
+from .analysis import error_of, fit_rows
 from .confocal import find_focus
-from .experiment import Experiment, Floats
+from .experiment import Experiment, Floats, pulsed_devices
+from .revivals import WHOLE_REVIVAL_SIGMAS, unseen_us
+
+#: Each block's values, how long it lasts in seconds, and whether it ends a sweep.
+Blocks = Iterator[tuple[Floats, float, bool]]
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +43,51 @@ _DIMMED, _MOST_FAILED_REFOCUSES = 0.85, 3
 
 @dataclass(frozen=True)
 class Goal:
-    """When to stop: once `error_of` an ok result is within `target`, or at `max_time_s`."""
+    """Stop once the `fit` is ok and its error is within `target`, or at `max_time_s`.
 
-    fit: Callable[[Columns], Any]
-    error_of: Callable[[Any], float]
+    `known` holds the settings that the fit needs.
+    """
+
     target: float | None
     max_time_s: float
+    refocus: bool
+    known: Mapping[str, Any] = field(default_factory=dict)
+    fit: Callable[[Columns, Mapping[str, Any]], Any] = fit_rows
 
     def __post_init__(self) -> None:
         check_positive("max_time_s", self.max_time_s)
+        check_exponent(self.known.get("exponent"))
         if self.target is not None:
             check_positive("the target", self.target)
+
+
+def average(
+    experiment: Experiment,
+    goal: Goal,
+    choose: Callable[["Averaging"], Blocks],
+    **settings: Any,
+) -> MsgGenerator[Any]:
+    """A whole pulsed measurement, of the blocks that are chosen."""
+    nv, spin, x = experiment.nv, experiment.spin, experiment.x
+    if x != "freq_mhz":
+        nv.source.freq_mhz.check_value(spin.resonance_mhz)
+    if spin.power_dbm is not None:
+        nv.source.power_dbm.check_value(spin.power_dbm)
+    settings |= {**experiment.settings, **goal.known, "expected_lab_time_s": goal.max_time_s}
+    prepare, stage = set_power(nv, spin.power_dbm), pulsed_devices(nv)
+    run = yield from begin(nv, x=x, y="signal", settings=settings, prepare=prepare, stage=stage)
+    averaging = Averaging(run, experiment, goal)
+    yield from averaging.measure(choose(averaging))
+    if "resonance_mhz" in settings:  # It is an echo.
+        fit, rows = averaging.fit(), averaging.columns
+        if len(later_us := experiment.played(unseen_us(fit, rows, settings))):
+            shot_noise = np.median(rows["noise"] * np.sqrt(rows["shots"]))
+            shots = (WHOLE_REVIVAL_SIGMAS * shot_noise / fit.amplitude) ** 2
+            time_s = shots * experiment.duration_s(later_us)
+            enough = Goal(None, time_s, goal.refocus, fit=lambda *_: fit)
+            later = Averaging(run, experiment, enough, "revivals")
+            yield from later.measure(later.sweeps(later_us))
+    return (yield from run.finish())
 
 
 class Averaging:
@@ -57,17 +98,10 @@ class Averaging:
     """
 
     def __init__(
-        self,
-        nv: NvRig,
-        run: Run,
-        experiment: Experiment,
-        refocus: bool,
-        stream: str = "primary",
-        **tags: float,
+        self, run: Run, experiment: Experiment, goal: Goal, stream: str = "primary", **tags: float
     ) -> None:
-        self._nv, self._run, self.experiment, self._stream = nv, run.part(), experiment, stream
-        self._whole_run, self._counter, self._tags = run, experiment.player.counter, tags
-        self._may_refocus = refocus and nv.scanner is not None and self._counter.counts_photons
+        self._run, self.experiment, self._goal, self._stream = run, experiment, goal, stream
+        self._nv, self._counter, self._tags = experiment.nv, experiment.player.counter, tags
         (start_ns, end_ns), reference_ns = experiment.gates_ns
         self._reference_s = 1e-9 * (reference_ns[1] - reference_ns[0])
         self._windows = 1e-9 * (end_ns - start_ns) / self._reference_s
@@ -78,7 +112,6 @@ class Averaging:
         self._rng = np.random.default_rng(0)
         self.blocks: list[Columns] = []
         self._began_s = run.lab_time_s
-        self.result: Any = None
 
     @property
     def elapsed_s(self) -> float:
@@ -90,78 +123,68 @@ class Averaging:
         shots, reference, *_ = np.sum(self._recent, axis=0)
         return float(reference / shots / self._reference_s)
 
-    def into(self, stream: str) -> "Averaging":
-        """The same experiment, begun afresh in another stream."""
-        return Averaging(self._nv, self._whole_run, self.experiment, self._may_refocus, stream)
-
-    def sweep(self, values: Floats, goal: Goal) -> MsgGenerator[Any]:
-        """Average these values, in a new order each time. Gives the latest fit."""
-        return (yield from self.until(goal, self._sweeps(values, goal.max_time_s)))
-
-    def until(self, goal: Goal, blocks: Iterator[tuple[Floats, float, bool]]) -> MsgGenerator[Any]:
-        """Measure blocks of (values, seconds, whether it ends a sweep) until the goal is met."""
-        fit_at_s, is_due, sweep, error = 0.0, False, 0, math.nan
-        errors: list[tuple[float, float]] = []
-
-        def refit() -> None:
-            nonlocal fit_at_s, error
-            self._nv.clock.spend(FIT_S)
-            self.result = goal.fit(self.columns)
-            error = goal.error_of(self.result) if self.result.ok else math.nan
-            errors.append((self.elapsed_s, error))
-            to_go = (error / goal.target) ** 2 if goal.target and error > 0 else math.inf
-            fit_at_s = self.elapsed_s * min(max(to_go, 1.1), 1.5)
-
-        for values, seconds, ends_sweep in blocks:
-            yield from self._measure(values, seconds, sweep, refit if is_due else None)
-            if is_due:
-                if goal.target and error <= goal.target:
-                    refit()  # That was without the latest block.
-                summary = self.result.summary()
-                yield from self._run.record("estimates", ok=self.result.ok, summary=summary)
-            sweep += ends_sweep
-            if goal.target and error <= goal.target:
-                break
-            if goal.target and _has_stalled(errors):
-                log.warning(
-                    "averaging has ended short of its target, since the error stopped falling"
-                )
-                break
-            if sweep and self.elapsed_s >= goal.max_time_s:
-                if goal.target:
-                    log.warning("the time ran out before the target error was reached")
-                break
-            if not (yield from self._keep_in_focus()):
-                break
-            is_due = sweep > 0 and self.elapsed_s >= fit_at_s
-        return self.result
-
-    def at_most_s(self, seconds: float, max_time_s: float) -> float:
-        """So long, or less as the time runs out."""
-        return min(seconds, max(max_time_s - self.elapsed_s, min(max_time_s, BLOCK_S) / 5))
-
     @property
     def columns(self) -> Columns:
         """The rows so far."""
         return {key: np.concatenate([each[key] for each in self.blocks]) for key in self.blocks[0]}
 
-    def _sweeps(self, values: Floats, max_time_s: float) -> Iterator[tuple[Floats, float, bool]]:
+    def fit(self) -> Any:
+        """The result of the rows so far."""
+        return self._goal.fit(self.columns, {"swept": self.experiment.x, **self._goal.known})
+
+    def measure(self, blocks: Blocks) -> MsgGenerator[None]:
+        """Measure these until the goal is met."""
+        target, fit_at_s, is_due, sweep = self._goal.target or math.nan, 0.0, False, 0
+        errors, fits = [(0.0, math.nan)], []
+
+        def refit() -> None:
+            nonlocal fit_at_s
+            self._nv.clock.spend(FIT_S)
+            fits[:] = [self.fit()]
+            errors.append((self.elapsed_s, error := error_of(fits[0])))
+            to_go = np.fmin((error / target) ** 2, 1.5)
+            fit_at_s = self.elapsed_s * max(to_go, 1.1)
+
+        for values, seconds, ends_sweep in blocks:
+            yield from self._measure(values, seconds, sweep, refit if is_due else None)
+            if is_due:
+                if errors[-1][1] <= target:
+                    refit()  # That was without the latest block.
+                yield from self._run.record("estimates", ok=fits[0].ok, summary=fits[0].summary())
+            sweep += ends_sweep
+            if errors[-1][1] <= target:
+                break
+            is_late = sweep > 0 and self.elapsed_s >= self._goal.max_time_s
+            if self._goal.target and (is_late or _has_stalled(errors)):
+                cause = "the time ran out" if is_late else "the error stopped falling"
+                log.warning("averaging has ended short of its target, since %s", cause)
+                break
+            if is_late or not (yield from self._keep_in_focus()):
+                break
+            is_due = sweep > 0 and self.elapsed_s >= fit_at_s
+
+    def at_most_s(self, seconds: float) -> float:
+        """So long, or less as the time runs out."""
+        max_time_s = self._goal.max_time_s
+        return min(seconds, max(max_time_s - self.elapsed_s, min(max_time_s, BLOCK_S) / 5))
+
+    def sweeps(self, values: Floats) -> Blocks:
+        """These values again and again, in a new order each time."""
         experiment = self.experiment
         while True:
             order = self._rng.permutation(values)
             if experiment.x == "freq_mhz":
                 each_s = max(_FREQUENCY_S, _PLAYING_PER_IDLE * self._nv.source.settle_s)
-                each_s = min(each_s, max_time_s / len(values))
-                parts = np.array_split(
-                    order, math.ceil(len(order) / np.clip(BLOCK_S // each_s, 1, 100))
-                )
+                each_s = min(each_s, self._goal.max_time_s / len(values))
+                together = np.clip(BLOCK_S // each_s, 1, 100)
+                parts = np.array_split(order, math.ceil(len(order) / together))
                 seconds = [each_s] * len(parts)
             else:
                 sweep_s = min(max(_SWEEP_SHARE * self.elapsed_s, BLOCK_S), _SLOWEST_SWEEP_S)
                 parts = experiment.parts(order, int(sweep_s / BLOCK_S))
                 shares = np.array([experiment.duration_s(part) for part in parts])
                 shares /= shares.sum()
-                seconds = shares * self.at_most_s(BLOCK_S / shares.max(), max_time_s)
+                seconds = shares * self.at_most_s(BLOCK_S / shares.max())
             for index, part in enumerate(parts):
                 yield part, seconds[index], index == len(parts) - 1
 
@@ -173,13 +196,11 @@ class Averaging:
         points = values[:1] if is_tuned else values
         shots = [shot for value in points.tolist() for shot in experiment.shots(value)]
         program = experiment.program(shots, seconds)
-        freq_mhz = values.tolist() if is_tuned else [experiment.spin.resonance_mhz]
+        take = Take(program, values.tolist() if is_tuned else [experiment.spin.resonance_mhz])
         self._nv.clock.spend(ARRANGING_S)
         began_s = self._nv.clock.now_s()
         with self._nv.clock.overlapping():
-            readings = yield from perform(
-                experiment.player.take, Take(program, freq_mhz), meanwhile
-            )
+            readings = yield from perform(experiment.player.take, take, meanwhile)
         clock_s = np.linspace(began_s, self._nv.clock.now_s(), len(values) + 1)[1:]
         times = program.repeats * (len(program.shots) - 1) // len(shots)  # One only prepares.
         rows = self._rows(readings, len(points), times)
@@ -188,7 +209,7 @@ class Averaging:
             rows["steady_counts_per_s"] = np.full(len(values), self.counts_per_s)
         self.blocks.append(rows)
         rows = rows | self._tags | {"sweep": sweep}
-        yield from self._whole_run.record_rows(self._stream, clock_s, **rows)
+        yield from self._run.record_rows(self._stream, clock_s, **rows)
         yield from self._store_sequence(values)
 
     def _rows(self, readings: Readings, points: int, times: int) -> Columns:
@@ -198,19 +219,16 @@ class Averaging:
         """
         ways = 1 + self.experiment.alternating
         shape = len(readings.total), -1, points, ways, 2
-        totals, variances = (
-            each.reshape(shape).sum(1) for each in (readings.total, readings.variance)
-        )
+        totals, variances = (v.reshape(shape).sum(1) for v in (readings.total, readings.variance))
         signals, noises = [], []
         for total, variance in zip(totals, variances, strict=True):
             sums = total[..., 1].sum(), variance[..., 1].sum(), variance[..., 0].sum()
             self._remember(np.array([times * points * ways, *sums]))
             shots, reference, reference_variance, signal_variance = np.sum(self._recent, axis=0)
+            steady = times * reference / shots
             if self._counter.counts_photons:
                 reference, signal_variance = max(reference, 1), max(signal_variance, 1)
-            steady = (
-                times * reference / shots * (self._windows if self._counter.counts_photons else 1)
-            )
+                steady = times * reference / shots * self._windows
             with np.errstate(all="ignore"):
                 signal = (total[:, 0, 0] - (total[:, 1, 0] if ways == 2 else 0)) / steady
                 own = ways * times * signal_variance / shots / steady**2
@@ -220,7 +238,7 @@ class Averaging:
         raw = {"readout": totals[..., 0, 0], "reference": totals[..., 1].mean(axis=-1)}
         if ways == 2:
             raw["flipped_readout"] = totals[..., 1, 0]
-        self._whole_run.units |= {"signal": "", **dict.fromkeys(raw, self._counter.units)}
+        self._run.units |= {"signal": "", **dict.fromkeys(raw, self._counter.units)}
         rows = {"signal": signals, "noise": noises, "shots": np.full(totals.shape[:2], times)} | raw
         return {key: np.ravel(column) for key, column in rows.items()}
 
@@ -233,7 +251,8 @@ class Averaging:
 
     def _keep_in_focus(self) -> MsgGenerator[bool]:
         """Refocus if the light has fallen. Gives False if the NV is lost."""
-        if not self._may_refocus or sum(each[1] for each in self._recent) < _BRIGHTNESS_COUNTS:
+        may_refocus = self._goal.refocus and self._nv.scanner and self._counter.counts_photons
+        if not may_refocus or sum(each[1] for each in self._recent) < _BRIGHTNESS_COUNTS:
             return True
         now_per_s = self.counts_per_s
         if not self._is_measured_in_focus:
@@ -241,7 +260,7 @@ class Averaging:
             self._is_measured_in_focus = True
         if now_per_s >= _DIMMED * (self._in_focus_per_s or 0):
             return True
-        focus = yield from find_focus(self._nv, self._whole_run, "refocus_scans")
+        focus = yield from find_focus(self._nv, self._run, "refocus_scans")
         position = dict(zip(("x_um", "y_um", "z_um"), focus.position_um, strict=True))
         yield from self._run.record("refocus", ok=focus.ok, counts_per_s=now_per_s, **position)
         self._recent.clear()
@@ -252,10 +271,10 @@ class Averaging:
             log.warning("the NV was lost, so averaging has ended: %s", focus.reason)
         return not is_lost
 
-    def _store_sequence(self, values: Sequence[float] | Floats) -> MsgGenerator[None]:
+    def _store_sequence(self, values: Floats) -> MsgGenerator[None]:
         """Record the steps that the generator plays for each value, the first time it comes."""
         experiment = self.experiment
-        new = [each for each in dict.fromkeys(np.ravel(values).tolist()) if each not in self._drawn]
+        new = [each for each in dict.fromkeys(values.tolist()) if each not in self._drawn]
         self._drawn.update(new)
         rows = [
             (value, bool(way), experiment.wiring.as_text(shot))

@@ -1,7 +1,6 @@
 """From a spot to a calibrated spin."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -11,11 +10,12 @@ from bluesky.utils import MsgGenerator
 from ...devices.nv import NvRig
 from ...devices.pulsed.player import Take
 from ...models import pulsed
-from ...models.formatting import Result, with_error
+from ...models.formatting import with_error
+from ...models.pulsed.trace import Finding
 from ...models.results import Quantity
 from ...models.sequences import Spin, library, pi
 from ...models.sequences.compiler import Shot, compile_shot
-from ...models.spectrum.fit import SpectrumFit, fit_spectrum
+from ...models.spectrum.fit import fit_spectrum
 from ..argument_types import Place, Windows
 from ..declaring.arguments import check_positive
 from ..declaring.declarations import Streams, called_by_name
@@ -24,18 +24,11 @@ from ..declaring.run import BLOCK_S, Columns, Run
 from ..nv.frequencies import frequency_windows
 from ..stubs.moving import perform
 from ..stubs.odmr import set_power
-from .averaging import FIT_S, Averaging
+from .analysis import fit_rows
+from .averaging import FIT_S, Averaging, Goal
 from .confocal import analyse_focus, checked_place, find_focus, scanner_of
-from .experiment import Experiment, player_of, pulsed_devices, spin_for, uneven
-from .sweeps import (
-    SpinChanges,
-    analyse_rabi,
-    analyse_resonance,
-    goal_of,
-    line_span_mhz,
-    rabi_percent,
-    resonance_khz,
-)
+from .experiment import Experiment, SpinChanges, player_of, pulsed_devices, spin_for, uneven
+from .sweeps import around_line_mhz
 
 # The light is traced in bins of about this width, from this long before it is due.
 _BIN_NS, _BEFORE_NS = 50.0, 200.0
@@ -46,42 +39,35 @@ _POINTS = 40
 _WINDOWS_TO_PREPARE = 4.5
 # Tried in turn, for a drive whose strength is not known at all.
 _LONGEST_PULSES_NS = 400.0, 2400.0, 14_400.0
-# What each stage averages for. The window's is the signal-to-noise of all its counts.
-_DELAY_NS, _SEARCH_KHZ, _FIRST_PI_PERCENT, _LINE_KHZ, _PI_PERCENT, _SNR = 10, 1000, 5, 100, 1, 25
+# By stream: what the stage finds, and the error in ns, kHz or percent that it averages for. The
+# window's is the signal-to-noise of all its counts.
+_STAGES = {
+    "focus": ("focus", None),
+    "laser_delay": ("laser delay", 10),
+    "search": ("resonance", 1000),
+    "first_rabi": ("Rabi oscillation", 5),
+    "resonance": ("line under a π pulse", 100),
+    "primary": ("π pulse", 1),
+    "readout": ("readout window", 25),
+}
 
 
-@dataclass(frozen=True)
-class SpinCalibration(Result):
+@dataclass(frozen=True, kw_only=True)
+class SpinCalibration(Finding):
     """What `calibrate_spin` found.
 
     Attributes
     ----------
     spin
         The values of the stages that succeeded, for `nv.spin`.
-    position_um
-        Where the focus is.
-    counts_per_s
-        The brightness there.
-    laser_delay_ns
-        From the laser's line to its light.
-    freq_mhz
-        The resonance.
-    pi_ns
-        The π pulse.
-    half_pi_ns
-        The π/2 pulse.
-    readout_start_ns
-        When the readout window opens, from the arrival of the light.
-    readout_ns
-        How long it stays open.
-    laser_ns
-        The length of the laser pulse.
-    contrast
-        The contrast in that window.
+    position_um, contrast
+        Where the focus is, and the contrast in the readout window.
+    freq_mhz, pi_ns, half_pi_ns
+        The resonance, and the π and π/2 pulses.
+    counts_per_s, laser_delay_ns, readout_start_ns, readout_ns, laser_ns
+        The brightness, and the timing of the light and its readout, as in a `Spin`.
     """
 
-    ok: bool
-    reason: str
     spin: Annotated[Spin, Quantity(store=False)]
     position_um: Annotated[np.ndarray | None, Quantity(("x", "y", "z"))] = None
     position_errors_um: np.ndarray | None = None
@@ -98,11 +84,9 @@ class SpinCalibration(Result):
     laser_ns: Annotated[float, Quantity("laser pulse")] = math.nan
     contrast: float = math.nan
     contrast_error: float = math.nan
+    _sought = "calibration"
 
-    def summary(self) -> str:
-        """One line with the answer, or with why there is none."""
-        if not self.ok:
-            return f"Not calibrated: {self.reason}"
+    def _answer(self) -> str:
         return (
             f"Resonance {with_error(self.freq_mhz, self.freq_error_mhz)} MHz, "
             f"π pulse {with_error(self.pi_ns, self.pi_error_ns)} ns, "
@@ -111,96 +95,47 @@ class SpinCalibration(Result):
         )
 
 
-def _analyse_delay(time_ns: np.ndarray, bright: np.ndarray) -> pulsed.LaserDelay:
-    return pulsed.find_laser_delay(time_ns, bright)
-
-
-def _analyse_window(
-    time_ns: np.ndarray, bright: np.ndarray, dark: np.ndarray
-) -> pulsed.ReadoutWindow:
-    return pulsed.find_readout_window(time_ns, bright, dark)
-
-
-def _analyse_search(freq_mhz: np.ndarray, signal: np.ndarray, noise: np.ndarray) -> SpectrumFit:
-    return fit_spectrum(*pulsed.mean_points(freq_mhz, signal, noise)[:2])
-
-
-def _strong_line(fit: SpectrumFit) -> int:
-    """The lowest of those that are at least half as deep as any."""
-    return int(np.argmax(-fit.amplitudes >= -fit.amplitudes.min() / 2))
-
-
-def _search_khz(fit: SpectrumFit) -> float:
-    return 1000 * fit.centre_errors_mhz[_strong_line(fit)]
-
-
-# By stream: what the stage finds, its analysis, and the result's fields from that.
-_STAGES: dict[str, tuple[str, Callable[..., Any], Callable[[Any], dict[str, Any]]]] = {
-    "focus": (
-        "focus",
-        analyse_focus,
-        lambda fit: {key: getattr(fit, key) for key in ("position_um", "position_errors_um")},
-    ),
-    "laser_delay": (
-        "laser delay",
-        _analyse_delay,
-        lambda fit: {
-            "laser_delay_ns": max(fit.delay_ns, 0),
-            "laser_delay_error_ns": fit.delay_error_ns,
-        },
-    ),
-    "search": (
-        "resonance",
-        _analyse_search,
-        lambda fit: {"freq_mhz": fit.centres_mhz[_strong_line(fit)]},
-    ),
-    "first_rabi": ("Rabi oscillation", analyse_rabi, lambda fit: {"pi_ns": fit.pi_ns}),
-    "resonance": (
-        "line under a π pulse",
-        analyse_resonance,
-        lambda fit: {"freq_mhz": fit.freq_mhz, "freq_error_mhz": fit.freq_error_mhz},
-    ),
-    "primary": (
-        "π pulse",
-        analyse_rabi,
-        lambda fit: {key: getattr(fit, key) for key in ("pi_ns", "pi_error_ns", "half_pi_ns")},
-    ),
-    "readout": (
-        "readout window",
-        _analyse_window,
-        lambda fit: {
-            "readout_start_ns": max(fit.start_ns, 0),
-            "readout_ns": fit.duration_ns + min(fit.start_ns, 0),
-            "contrast": fit.contrast,
-            "contrast_error": fit.contrast_error,
-        },
-    ),
-}
-
-
-def _after(found: SpinCalibration, stream: str, columns: Columns) -> SpinCalibration:
-    """What is known once this stage is added."""
-    what, analyse, values_of = _STAGES[stream]
-    if stream == "first_rabi":  # Only the last of the ranges that were tried.
-        columns = {
-            key: each[columns["attempt"] == columns["attempt"][-1]] for key, each in columns.items()
-        }
-    fit = called_by_name(analyse, {"primary": columns}, {})
-    if not fit.ok:
-        return replace(found, ok=False, reason=f"no {what} was found: {fit.reason}")
-    values = values_of(fit)
-    if "steady_counts_per_s" in columns:
-        values["counts_per_s"] = float(np.median(columns["steady_counts_per_s"]))
+def _fit(stream: str, rows: Columns) -> Any:
+    """The finding of one stage."""
+    if stream == "focus":
+        return called_by_name(analyse_focus, {"primary": rows}, {})
+    if stream == "laser_delay":
+        return pulsed.find_laser_delay(rows["time_ns"], rows["bright"])
     if stream == "readout":
-        end_ns = values["readout_start_ns"] + values["readout_ns"]
+        return pulsed.find_readout_window(rows["time_ns"], rows["bright"], rows["dark"])
+    if stream != "search":
+        return fit_rows(rows, {"swept": "freq_mhz" if stream == "resonance" else "pulse_ns"})
+    lines = fit_spectrum(*pulsed.mean_points(rows["freq_mhz"], rows["signal"], rows["noise"])[:2])
+    if not lines.ok:
+        return pulsed.ResonanceFit(reason=lines.reason)
+    line = np.argmax(lines.amplitudes <= lines.amplitudes.min() / 2)  # The lowest of the strong.
+    centre_mhz, error_mhz = lines.centres_mhz[line], lines.centre_errors_mhz[line]
+    return pulsed.ResonanceFit(ok=True, freq_mhz=centre_mhz, freq_error_mhz=error_mhz)
+
+
+def _after(found: SpinCalibration, stream: str, rows: Columns) -> SpinCalibration:
+    """What is known once this stage is added."""
+    if stream == "first_rabi":  # Only the last of the ranges that were tried.
+        rows = {key: each[rows["attempt"] == rows["attempt"][-1]] for key, each in rows.items()}
+    if not (fit := _fit(stream, rows)).ok:
+        return replace(found, ok=False, reason=f"no {_STAGES[stream][0]} was found: {fit.reason}")
+    values = {name: value for name, value in vars(fit).items() if name in vars(found)}
+    if "steady_counts_per_s" in rows:
+        values["counts_per_s"] = float(np.median(rows["steady_counts_per_s"]))
+    if stream == "laser_delay":
+        values.update(laser_delay_ns=max(fit.delay_ns, 0), laser_delay_error_ns=fit.delay_error_ns)
+    if stream == "readout":
+        del values["laser_delay_ns"]  # This trace's times count from the light.
+        start_ns, end_ns = max(fit.start_ns, 0), fit.start_ns + fit.duration_ns
+        values |= {"readout_start_ns": start_ns, "readout_ns": end_ns - start_ns}
         values["laser_ns"] = max(found.spin.laser_ns, _WINDOWS_TO_PREPARE * end_ns)
     own = {key: float(each) for key, each in values.items() if hasattr(found.spin, key)}
     return replace(found, spin=found.spin.changed(**own), **values)
 
 
 def _analyse(streams: Streams, spin: Any) -> SpinCalibration:
-    found = SpinCalibration(True, "", spin if isinstance(spin, Spin) else Spin(**spin))
-    for stream, (what, *_) in _STAGES.items():
+    found = SpinCalibration(ok=True, spin=spin if isinstance(spin, Spin) else Spin(**spin))
+    for stream, (what, _) in _STAGES.items():
         if found.ok and len(streams.get(stream, {}).get("lab_time_s", ())):
             found = _after(found, stream, dict(streams[stream]))
         elif found.ok and stream != "focus":
@@ -253,7 +188,8 @@ def calibrate_spin(
     player = player_of(nv)
     check_positive("stage_time_s", stage_time_s)
     windows = frequency_windows(nv, 2 * _POINTS, windows_mhz, None, 1)
-    search_mhz = np.concatenate([_searched(each[0], each[-1]) for each in windows])
+    steps_mhz = [(each, min(np.ptp(each) / _POINTS, _SEARCH_STEP_MHZ)) for each in windows]
+    search_mhz = np.concatenate([np.arange(each[0], each[-1], step) for each, step in steps_mhz])
     given = spin_for(nv, spin, power_dbm=power_dbm)
     power_dbm = float(nv.source.power_dbm.get() if given.power_dbm is None else given.power_dbm)
     nv.source.power_dbm.check_value(power_dbm)
@@ -276,11 +212,9 @@ def calibrate_spin(
     elif near_um is not None:
         yield from perform(player.go_to, near_um)
         run.keep(scanner_of(nv))
-    stages = _Stages(nv, run, stage_time_s, refocus, search_mhz)
-    found = SpinCalibration(True, "", start)
-    for stream in _STAGES:
-        if stream != "focus":
-            yield from getattr(stages, stream)(found.spin)
+    found, goal = SpinCalibration(ok=True, spin=start), Goal(None, stage_time_s, refocus)
+    for stream, (_, target) in _STAGES.items():
+        yield from _measure(nv, run, stream, found.spin, replace(goal, target=target), search_mhz)
         if stream in (streams := run.streams):
             nv.clock.spend(FIT_S)
             if not (found := _after(found, stream, streams[stream])).ok:
@@ -289,12 +223,6 @@ def calibrate_spin(
         nv.spin = found.spin
     yield from run.rest()
     return found
-
-
-def _searched(low_mhz: float, high_mhz: float) -> np.ndarray:
-    return np.linspace(
-        low_mhz, high_mhz, max(round((high_mhz - low_mhz) / _SEARCH_STEP_MHZ), _POINTS)
-    )
 
 
 class _Continuous(Experiment):
@@ -314,108 +242,64 @@ class _Continuous(Experiment):
         return (Shot(*zip(*steps, strict=True)),)
 
 
-@dataclass(frozen=True)
-class _Stages:
-    """Each method measures the stream of its name, with the spin as it is known by then."""
-
-    nv: NvRig
-    run: Run
-    time_s: float
-    refocus: bool
-    search_mhz: np.ndarray
-
-    def laser_delay(self, spin: Spin) -> MsgGenerator[None]:
+def _measure(
+    nv: NvRig, run: Run, stream: str, spin: Spin, goal: Goal, search_mhz: np.ndarray
+) -> MsgGenerator[None]:
+    """Measure one stage, with the spin as it is known by then."""
+    goal = replace(goal, fit=lambda rows, _: _fit(stream, rows))
+    rabi, tries = Experiment(nv, spin, library.rabi), []
+    if stream == "laser_delay":
         dark = spin.changed(laser_delay_ns=0.0, rest_ns=_LONGEST_DELAY_NS + spin.rest_ns)
-        end_ns = _LONGEST_DELAY_NS + 2 * _BEFORE_NS
-        yield from self._trace(
-            "laser_delay", dark, end_ns, lambda fit: fit.delay_error_ns < _DELAY_NS
-        )
+        yield from _trace(nv, run, stream, dark, goal, _LONGEST_DELAY_NS + 2 * _BEFORE_NS)
+    elif stream == "readout":
+        longer = spin.changed(laser_ns=2 * spin.laser_ns)  # Weak light needs a long window.
+        yield from _trace(nv, run, stream, longer, goal, 0.44 * longer.laser_ns)
+    elif stream == "search":
+        tries = [(_Continuous(nv, spin), search_mhz)]
+    elif stream == "resonance":
+        freq_mhz = around_line_mhz(spin, _POINTS).clip(*nv.source.freq_mhz.limits)
+        tries = [(Experiment(nv, spin, library.resonance), freq_mhz)]
+    elif stream != "focus":
+        ends_ns = _LONGEST_PULSES_NS if stream == "first_rabi" else [5 * spin.rotation_ns(2)]
+        tries = [(rabi, uneven(rabi.wiring.shortest_ns, each, _POINTS)) for each in ends_ns]
+    for attempt, (experiment, values) in enumerate(tries):
+        share = replace(goal, max_time_s=goal.max_time_s / len(tries))
+        averaging = Averaging(run, experiment, share, stream, attempt=attempt)
+        yield from averaging.measure(averaging.sweeps(experiment.checked(values)))
+        if attempt + 1 < len(tries) and averaging.fit().ok:
+            break
 
-    def search(self, spin: Spin) -> MsgGenerator[None]:
-        yield from self._average("search", _Continuous(self.nv, spin), self.search_mhz, _SEARCH_KHZ)
 
-    def first_rabi(self, spin: Spin) -> MsgGenerator[None]:
-        for attempt, longest_ns in enumerate(_LONGEST_PULSES_NS):
-            tried = replace(self, time_s=self.time_s / len(_LONGEST_PULSES_NS))
-            fit = yield from tried._rabi("first_rabi", spin, longest_ns, _FIRST_PI_PERCENT, attempt)
-            if fit.ok:
+def _trace(
+    nv: NvRig, run: Run, stream: str, spin: Spin, goal: Goal, end_ns: float
+) -> MsgGenerator[None]:
+    """The light against time, through combs of short gates that together leave no gap."""
+    experiment = Experiment(nv, spin, library.rabi)
+    wiring, player = experiment.wiring, experiment.player
+    bin_ns = max(wiring.on_grain(_BIN_NS), wiring.shortest_ns)
+    before_ns = round(_BEFORE_NS / bin_ns) * bin_ns
+    # A gate that is sent early opens before the light is due.
+    early_ns = {**wiring.delays_ns, "gate": wiring.delay_ns("gate") + before_ns}
+    wiring = replace(wiring, delays_ns=early_ns)
+    starts_ns = bin_ns * np.arange((before_ns + end_ns) // bin_ns)
+    stride = min(max(math.ceil(player.counter.shortest_period_ns / bin_ns), 2), len(starts_ns))
+    combs = [starts_ns[first::stride] for first in range(stride)]
+    gates_ns = [[*zip(comb, comb + bin_ns, strict=True)] for comb in combs]
+    ways = {"bright": []} | ({"dark": [pi()]} if stream == "readout" else {})
+    shots = [compile_shot(way, spin, wiring, each) for way in ways.values() for each in gates_ns]
+    program = experiment.program(shots, min(BLOCK_S, goal.max_time_s))
+    take = Take(program, [spin.freq_mhz] if spin.freq_mhz else [])
+    time_ns, began_s, fit_at_s = np.concatenate(combs) - before_ns, run.lab_time_s, 0.0
+    run.units |= dict.fromkeys(ways, player.counter.units)
+    while True:
+        readings = yield from perform(player.take, take)
+        totals = readings.total.reshape(-1, len(ways), len(time_ns)).sum(axis=0)
+        columns = dict(zip(ways, totals, strict=True), time_ns=time_ns)
+        yield from run.record_rows(stream, np.full(len(time_ns), nv.clock.now_s()), **columns)
+        if (elapsed_s := run.lab_time_s - began_s) >= goal.max_time_s:
+            return
+        if elapsed_s >= fit_at_s:
+            nv.clock.spend(FIT_S / 5)
+            fit_at_s, fit = 1.3 * elapsed_s, _fit(stream, run.streams[stream])
+            if fit.snr > goal.target if stream == "readout" else fit.delay_error_ns < goal.target:
                 return
-
-    def resonance(self, spin: Spin) -> MsgGenerator[None]:
-        freq_mhz = spin.resonance_mhz + line_span_mhz(spin) * np.linspace(-0.5, 0.5, _POINTS)
-        freq_mhz = freq_mhz.clip(*self.nv.source.freq_mhz.limits)
-        experiment = Experiment(self.nv, spin, library.resonance)
-        yield from self._average("resonance", experiment, freq_mhz, _LINE_KHZ)
-
-    def primary(self, spin: Spin) -> MsgGenerator[None]:
-        yield from self._rabi("primary", spin, 5 * spin.rotation_ns(2), _PI_PERCENT)
-
-    def readout(self, spin: Spin) -> MsgGenerator[None]:
-        spin = spin.changed(laser_ns=2 * spin.laser_ns)  # Weak light needs a long window.
-        yield from self._trace("readout", spin, 0.44 * spin.laser_ns, lambda fit: fit.snr > _SNR)
-
-    def _rabi(
-        self, stream: str, spin: Spin, longest_ns: float, percent: float, attempt: int = 0
-    ) -> MsgGenerator[Any]:
-        experiment = Experiment(self.nv, spin, library.rabi)
-        pulse_ns = uneven(experiment.wiring.shortest_ns, longest_ns, _POINTS)
-        return (yield from self._average(stream, experiment, pulse_ns, percent, attempt))
-
-    def _average(
-        self,
-        stream: str,
-        experiment: Experiment,
-        values: np.ndarray,
-        target: float,
-        attempt: int = 0,
-    ) -> MsgGenerator[Any]:
-        error_of = {"search": _search_khz, "resonance": resonance_khz}.get(stream, rabi_percent)
-        averaging = Averaging(self.nv, self.run, experiment, self.refocus, stream, attempt=attempt)
-        goal = goal_of(_STAGES[stream][1], error_of, target, self.time_s)
-        fit = yield from averaging.sweep(experiment.checked(values), goal)
-        return fit if fit and fit.ok else goal.fit(averaging.columns)
-
-    def _trace(
-        self, stream: str, spin: Spin, end_ns: float, is_enough: Callable[[Any], bool]
-    ) -> MsgGenerator[None]:
-        """The light against time, through combs of short gates that together leave no gap."""
-        nv, experiment = self.nv, Experiment(self.nv, spin, library.rabi)
-        wiring, player = experiment.wiring, experiment.player
-        bin_ns = max(wiring.on_grain(_BIN_NS), wiring.shortest_ns)
-        before_ns = round(_BEFORE_NS / bin_ns) * bin_ns
-        # A gate that is sent early opens before the light is due.
-        early = wiring.delays_ns | {"gate": wiring.delay_ns("gate") + before_ns}  # pyright: ignore[reportOperatorIssue]
-        starts_ns = bin_ns * np.arange((before_ns + end_ns) // bin_ns)
-        stride = min(max(math.ceil(player.counter.shortest_period_ns / bin_ns), 2), len(starts_ns))
-        combs = [starts_ns[first::stride] for first in range(stride)]
-        ways = {"bright": []} | ({"dark": [pi()]} if stream == "readout" else {})
-        shots = [
-            compile_shot(
-                steps,
-                spin,
-                replace(wiring, delays_ns=early),
-                [*zip(comb, comb + bin_ns, strict=True)],
-            )
-            for steps in ways.values()
-            for comb in combs
-        ]
-        take = Take(
-            experiment.program(shots, min(BLOCK_S, self.time_s)),
-            [spin.freq_mhz] if spin.freq_mhz else [],
-        )
-        time_ns, began_s, fit_at_s = np.concatenate(combs) - before_ns, self.run.lab_time_s, 0.0
-        while True:
-            readings = yield from perform(player.take, take)
-            totals = readings.total.reshape(-1, len(ways), len(time_ns)).sum(axis=0)
-            columns = dict(zip(ways, totals, strict=True))
-            self.run.units |= dict.fromkeys(ways, player.counter.units)
-            clock_s = np.full(len(time_ns), nv.clock.now_s())
-            yield from self.run.record_rows(stream, clock_s, time_ns=time_ns, **columns)
-            if (elapsed_s := self.run.lab_time_s - began_s) >= self.time_s:
-                return
-            if elapsed_s >= fit_at_s:
-                nv.clock.spend(FIT_S / 5)
-                fit_at_s = 1.3 * elapsed_s
-                fit = called_by_name(_STAGES[stream][1], {"primary": self.run.streams[stream]}, {})
-                if fit.ok and is_enough(fit):
-                    return

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from ...models.sequences import Spin
 from ...models.sequences.compiler import Shot, compile_shot, readout_windows_ns
 from ...models.sequences.steps import Steps
 from ..declaring.run import BLOCK_S
+from ..stubs.odmr import check_frequencies
 
 Floats = NDArray[np.float64]
+SpinChanges = dict | Spin | None
 
 MOST_VALUES = 10_000
 _COLUMNS = {
@@ -44,20 +46,12 @@ def pulsed_devices(nv: NvRig) -> list[Instrument]:
     return [each for each in (nv.scanner, nv.counter, nv.source, nv.pulses) if each]
 
 
-def spin_for(nv: NvRig, changes: Mapping[str, Any] | Spin | None, **given: Any) -> Spin:
+def spin_for(nv: NvRig, changes: SpinChanges, **given: Any) -> Spin:
     """The rig's spin, with what one plan changes of it."""
     given = {key: value for key, value in given.items() if value is not None}
     if isinstance(changes, Spin):
         return changes.changed(**given)
     return nv.spin.changed(**{**(changes or {}), **given})
-
-
-def checked_values(name: str, values: ArrayLike) -> Floats:
-    """The values of a sweep, as an array."""
-    checked = np.asarray(values, dtype=float)
-    if checked.ndim != 1 or not 0 < len(checked) <= MOST_VALUES or not np.isfinite(checked).all():
-        raise ValueError(f"{name} must be a list of 1 to {MOST_VALUES:,} finite numbers")
-    return checked
 
 
 def uneven(first: float, last: float, points: int) -> Floats:
@@ -74,14 +68,9 @@ class Experiment:
     """
 
     def __init__(
-        self,
-        nv: NvRig,
-        spin: Spin,
-        sequence: Callable[..., Steps],
-        grain: int = 1,
-        **options: Any,
+        self, nv: NvRig, spin: Spin, sequence: Callable[..., Steps], grain: int = 1, **options: Any
     ) -> None:
-        self.player, self.spin = player_of(nv), spin
+        self.nv, self.player, self.spin = nv, player_of(nv), spin
         self.wiring = self.player.generator.wiring.for_spin(spin)
         self._sequence, self._grain, self._options = sequence, grain, options
         if not (parameters := inspect.signature(sequence).parameters):
@@ -103,7 +92,8 @@ class Experiment:
             source = inspect.getsource(self._sequence)
         except (OSError, TypeError):  # It was typed at a plain prompt.
             source = ""
-        return {"spin": self.spin, "alternating": self.alternating, "sequence_source": source}
+        stored = {"spin": self.spin, "swept": self.x, "alternating": self.alternating}
+        return stored | {"sequence_source": source}
 
     def played(self, values: ArrayLike) -> Floats:
         """The values as the generator can play them."""
@@ -115,7 +105,11 @@ class Experiment:
 
     def checked(self, values: ArrayLike) -> Floats:
         """The distinct values as played, once it is known that every one can be."""
-        values = np.unique(self.played(checked_values(self.x, values)))
+        if not 0 < np.size(values) <= MOST_VALUES or not np.isfinite(values).all():
+            raise ValueError(f"{self.x} must be a list of 1 to {MOST_VALUES:,} finite numbers")
+        if self.x == "freq_mhz":
+            check_frequencies(self.nv, values)
+        values = np.unique(self.played(values))
         for value in values.tolist():
             self.shots(value)
         return values
@@ -139,9 +133,8 @@ class Experiment:
         shots = [self.shots(value) for value in values.tolist()]
         sizes = np.array([(_steps_in(each), self.player.duration_s(each)) for each in shots])
         longest_s = min(max(1.001 * sizes[:, 1].sum() / fewest, sizes[:, 1].max()), BLOCK_S)
-        room = np.tile(
-            [self.wiring.most_steps - _steps_in([self._preparing]), longest_s], (len(values), 1)
-        )
+        most_steps = self.wiring.most_steps - _steps_in([self._preparing])
+        room = np.tile([most_steps, longest_s], (len(values), 1))
         lots = np.empty(len(values), int)
         for index, size in enumerate(np.minimum(sizes, room)):
             lots[index] = lot = (room[: index + 1] >= size).all(axis=1).argmax()
