@@ -26,7 +26,7 @@ class NvRig(Rig):
     `orientation`, as `rotation_to_lab` takes it, results have laboratory components.
     """
 
-    set_by_plans = ("mw_freq_mhz",)
+    set_by_plans = ("mw_freq_mhz", "scanner")  # Plans refocus.
     component_names = (
         *("pulses", "source", "coils", "laser"),
         *("detector", "camera", "counter", "scanner"),

@@ -82,7 +82,7 @@ def fit_echo(
         require(curve.values["log_time"] > -np.log(frequency) - 0.7, "too few revivals are seen")
     except Refusal as refusal:
         return replace(EchoFit(reason=str(refusal)), **revivals)
-    return EchoFit(**decay.figures(curve) | revivals)
+    return replace(EchoFit(**decay.figures(curve)), **revivals)
 
 
 def _reviving(

@@ -89,7 +89,7 @@ def fit_peak(positions_um: ArrayLike, counts: ArrayLike) -> PeakFit:
     plane = np.column_stack([weights, places * weights[:, None]])
     sloping = fit.data - plane @ np.linalg.lstsq(plane, fit.data)[0]
     gain = (sloping @ sloping - fit.residual @ fit.residual) / fit.variance
-    is_seen = height > 0 and gain > _MIN_PEAK_SIGMAS**2
+    is_seen = height > 0 and float(gain) > _MIN_PEAK_SIGMAS**2
     require(is_seen, "none stands out from the noise and a sloping background")
     require(np.abs([2 * centre - 1, width]).max() <= 1, "it is outside the scan, or much wider")
     require(np.all(FWHM_PER_SIGMA * np.abs(width) * steps >= 1), "it is a single point")
