@@ -1,6 +1,7 @@
 """Adaptive ODMR on measured spectra, on simulated fields, and against a uniform sweep.
 
-python benchmarks/adaptive.py [measured] [even] [uneven] [stale] [drifting] [moving] [few]
+python benchmarks/adaptive.py [measured] [even] [uneven] [stale] [drifting] [moving]
+                              [moving_rasters] [few]
 """
 
 import contextlib
@@ -17,7 +18,9 @@ from haim2024 import RIG_RANGE, load_high_field
 from spinsky.models import AdaptiveOdmr, FieldRange, calibrate, estimate_field
 from spinsky.models.nv.adaptive import error_ut
 from spinsky.models.nv.hamiltonian import resonances_mhz
+from spinsky.models.nv.motion import MOVED
 from spinsky.models.nv.spectra import sum_of_lines
+from spinsky.models.nv.sweeps import analyse_raster
 
 ANY_DIRECTION = FieldRange((3, 12))
 SEEDS = 4
@@ -93,14 +96,14 @@ def measured():
         )
 
 
-def diamond(field_mt, rng, depth=0.02, d_mhz=2870.0, hwhm_mhz=5.0, level=1.0):
+def diamond(field_mt, rng, depth=0.02, d_mhz=2870.0, hwhm_mhz=5.0, level=1.0, noise=0.001):
     """Noisy dips whose depths and widths differ between the axes, and their centres."""
     lines = resonances_mhz(field_mt, d_mhz).ravel()
     axes = np.repeat(rng.permutation([1.0, -1.0, 0.4, -0.4]), 2)
     shape = depth * (1 + 0.2 * axes), hwhm_mhz * (1 + 0.05 * axes), 0.7
 
     def signal_at(freq_mhz):
-        return rng.normal(level - sum_of_lines(freq_mhz, lines, *shape), 0.001)
+        return rng.normal(level - sum_of_lines(freq_mhz, lines, *shape), noise)
 
     return signal_at, np.sort(lines)
 
@@ -223,21 +226,57 @@ def drifting(count=60, marks=(12, 16, 24)):
     print(f"calibrated, with drift and no lines: {oks} of {count} searches and as many sweeps ok")
 
 
-def moving(count=30):
-    """The field steps half way. An ok answer must lie between the two fields, to within 5σ."""
+COURSES = {
+    "a step half way": lambda share: share > 0.5,
+    "a step at four fifths": lambda share: share > 0.8,
+    "a ramp": lambda share: share,
+}
+
+
+def moved(calibration, seed, course, field_mt, d_mhz, sweeps):
+    """One search of 60 points, or a raster, and its misses of the last field and D in σ."""
+    rng = np.random.default_rng(seed)
+    first_mt, change_mt = ANY_DIRECTION.sample(1, rng)[0], field_mt * direction(rng)
+
+    def signal_at(freq_mhz, share):
+        state = first_mt + course(share) * change_mt, np.random.default_rng(seed)
+        signal_at = diamond(*state, d_mhz=2870 + course(share) * d_mhz, noise=0)[0]
+        return rng.normal(signal_at(freq_mhz), 0.001)
+
+    if sweeps:
+        signs = np.repeat((-1) ** np.arange(sweeps), 200)
+        freq_mhz = np.concatenate([FREQ_MHZ[::3][::sign] for sign in signs[::200]])
+        parts = enumerate(np.split(freq_mhz, 40))
+        signal = np.concatenate([signal_at(part, index / 39) for index, part in parts])
+        found = analyse_raster(freq_mhz, signal, signs)
+    else:
+        search, shares = AdaptiveOdmr(FREQ_MHZ, calibration, seed=seed), iter(np.linspace(0, 1, 60))
+        (found,) = drive(search, lambda freq_mhz: signal_at(freq_mhz, next(shares)), [60])
+    misses = np.r_[found.field_mt - np.sort(abs(first_mt + change_mt)), found.d_mhz - 2870 - d_mhz]
+    return found, np.abs(misses / np.r_[found.field_errors_mt, found.d_error_mhz]).max()
+
+
+def moving(count=20, sweeps=0):
+    """An answer is wrong if it is ok, and over 5σ from the last field or D."""
     calibration = calibrated_on_six(np.random.default_rng(0))
-    for step_mt in (0.02, 0.1, 0.5):
-        rng, oks, wrong = np.random.default_rng(2), 0, 0
-        for seed, field_mt in enumerate(ANY_DIRECTION.sample(count, rng)):
-            fields_mt = field_mt, field_mt + step_mt * direction(rng)
-            search = AdaptiveOdmr(FREQ_MHZ, calibration, ANY_DIRECTION, seed=seed)
-            for each in fields_mt:
-                (found,) = drive(search, diamond(each, np.random.default_rng(seed))[0], [30])
-            low, high = np.sort(np.sort(np.abs(fields_mt)), axis=0)
-            outside_mt = np.abs(found.field_mt - np.clip(found.field_mt, low, high))
-            oks += found.ok
-            wrong += found.ok and np.any(outside_mt > 5 * found.field_errors_mt)
-        print(f"a step of {step_mt} mT after 30 of 60 points: {oks} of {count} ok, {wrong} wrong")
+    sizes = {f"{mt} mT": (mt, 0) for mt in (0.02, 0.05, 0.1, 0.5)} | {"20 K": (0, -1.5)}
+    cases = [("nothing", COURSES["a ramp"], (0, 0), 10 * count)]
+    cases += [
+        (f"{k}, {name}", c, s, count) for k, c in COURSES.items() for name, s in sizes.items()
+    ]
+    for label, course, size, runs in cases:
+        runs = [moved(calibration, seed, course, *size, sweeps) for seed in range(runs)]
+        oks = [sigmas for found, sigmas in runs if found.ok]
+        print(
+            f"{label}: of {len(runs)}, {sum(MOVED in found.reason for found, _ in runs)} refused "
+            f"as moving, {len(oks)} ok, {sum(each > 5 for each in oks)} wrong; "
+            f"worst {max(oks, default=0):.1f}σ",
+            flush=True,
+        )
+
+
+def moving_rasters():
+    moving(10, sweeps=4)
 
 
 def few(count=10, target_ut=3, most_points=1500):
@@ -264,7 +303,8 @@ def few(count=10, target_ut=3, most_points=1500):
 
 
 def main():
-    parts = {part.__name__: part for part in (measured, even, uneven, stale, drifting, moving, few)}
+    every = measured, even, uneven, stale, drifting, moving, moving_rasters, few
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()
 

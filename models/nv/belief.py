@@ -119,6 +119,11 @@ class Belief:
         return slice(2 + self.lines, 2 + 2 * self.lines)
 
     @property
+    def hwhm_mhz(self) -> float:
+        """The lines' mean half width."""
+        return float(np.exp(self.values[self.log_hwhms]).mean())
+
+    @property
     def positions(self) -> slice:
         """The field and D, or else the centres."""
         return slice(-4 if self.has_field else -self.lines, None)

@@ -15,6 +15,7 @@ from .blank import blank_estimate
 from .few_lines import AxisEstimate, estimate_axis
 from .fitting.points import check_axis
 from .hamiltonian import D_MHZ
+from .motion import held_still
 from .result import FieldEstimate
 from .seen_lines import resonances_seen
 
@@ -124,7 +125,8 @@ def analyse_raster(
         One entry for each measured point; repeats of a frequency are averaged.
     direction
         For each point, +1 in a rising sweep, -1 in a falling one, and otherwise 0. If rising and
-        falling sweeps have slipped apart, neither the field nor the lines are ok.
+        falling sweeps have slipped apart, neither the field nor the lines are ok. With it, the
+        points are taken to be in the order measured, and lines that moved meanwhile are not ok.
     calibration, field_range, bias_mt
         As for `estimate_field`.
     network
@@ -155,6 +157,9 @@ def analyse_raster(
         )
         estimate = replace(estimate, ok=False, reason=reason)
         fit = replace(fit, ok=False, reason=reason)
+    if direction is not None and np.size(signal) > len(points[0]):
+        in_order = np.array([np.ravel(each) for each in (freq_mhz, signal, direction)], float)
+        estimate, fit = held_still(estimate, in_order), held_still(fit, in_order)
     return replace(raster_result(estimate, fit, points[0], calibration, bias_mt), slip_points=lag)
 
 

@@ -16,6 +16,7 @@ from ..calibration import Calibration
 from ..estimator import estimate_field
 from ..field_range import FieldRange
 from ..hamiltonian import resonances_mhz
+from ..motion import held_still
 from ..result import FieldEstimate
 from ..sweeps import RasterResult, raster_result
 from ..symmetry import checked_fields_mt
@@ -107,7 +108,7 @@ class AdaptiveOdmr:
         self._signal: list[float] = []
         #: How often each kind of computing has been done, for a simulated clock to count.
         self.work: Counter[str] = Counter()
-        self._latest: RasterResult | None = None
+        self._latest: dict[bool, RasterResult] = {}
         self._review_at, self._trusted_from = SURVEY_POINTS, 0
         self._close_up: np.ndarray | None = None
         self._guide: Guide | None = None
@@ -217,7 +218,7 @@ class AdaptiveOdmr:
             The points. A NaN signal is a failed point.
         """
         freqs, signals = self._grid.checked(freq_mhz, signal)
-        self._latest = None
+        self._latest.clear()
         self.work["points"] += len(freqs)
         for freq, value in zip(freqs.tolist(), signals.tolist(), strict=True):
             self._grid.mark(freq)
@@ -230,23 +231,31 @@ class AdaptiveOdmr:
             if len(self._signal) >= self._review_at:
                 self._review()
 
-    def estimate(self) -> RasterResult:
+    def estimate(self, may_move: bool = False) -> RasterResult:
         """The fit to all the points so far.
 
-        It is ok once a vector field has withstood the tests. If there is none, its ``lines`` and
-        ``axis`` have the free lines and what they determine, each with an ``ok`` of its own.
-        """
-        self._latest = self._latest or self._estimate()
-        return self._latest
+        Parameters
+        ----------
+        may_move
+            Accept lines that moved meanwhile, at about their mean places.
 
-    def _estimate(self) -> RasterResult:
-        field = self._tested_field()
-        lines = SpectrumFit(False, "no free lines were fitted")
-        if not field.ok and (self._guide or self._may_be_free_lines()):
-            lines = self._free_lines()
-        if lines.ok and self._hides_more(lines):
-            lines = replace(lines, ok=False, reason=UNEXPLORED)
-        return raster_result(field, lines, self._freq_mhz, self._given, self._bias_mt)
+        Returns
+        -------
+        RasterResult
+            It is ok once a vector field has withstood the tests. If there is none, its ``lines``
+            and ``axis`` have the free lines and what they determine, each with its own ``ok``.
+        """
+        if may_move not in self._latest:
+            field, lines = self._tested_field(), SpectrumFit(False, "no free lines were fitted")
+            if not field.ok and (self._guide or self._may_be_free_lines()):
+                lines = self._free_lines()
+            if lines.ok and self._hides_more(lines):
+                lines = replace(lines, ok=False, reason=UNEXPLORED)
+            if not may_move:
+                field, lines = held_still(field, self._points), held_still(lines, self._points)
+            known = self._freq_mhz, self._given, self._bias_mt
+            self._latest[may_move] = raster_result(field, lines, *known)
+        return self._latest[may_move]
 
     def _tested_field(self) -> FieldEstimate:
         hypotheses, guide = self._hypotheses, self._guide

@@ -62,7 +62,7 @@ class Lock:
         self._found = found = Belief.of(fit, HELD_WIDTH_SPREAD, HELD_STRAIN_MHZ)
         self._baseline, self.flanks = baseline_of(fit), Flanks(found, grid)
         self._variance, self._freedom = fit.noise**2, NOISE_MEMORY[0]
-        self.hwhm_mhz = float(np.exp(found.values[found.log_hwhms].mean()))
+        self.hwhm_mhz = found.hwhm_mhz
         self._height = float(np.abs(found.values[found.heights]).mean())
         steps = np.zeros(len(belief.values))
         steps[belief.positions] = FIELD_STEP * self.hwhm_mhz

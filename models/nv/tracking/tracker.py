@@ -115,7 +115,7 @@ class FieldTracker:
         """The tracking so far."""
         last, reason = self._last, self.image.objection
         if not self._updates:
-            reason = f"the field was never locked: {self.search.estimate().reason or 'no time'}"
+            reason = f"the field was never locked: {self.search.estimate(may_move=True).reason or 'no time'}"
         elif self.lock is None:
             reason = f"the field was lost after {last.time_s:.4g} s and not found again"
         elapsed_s = last.time_s - self._first_s
@@ -188,7 +188,7 @@ class FieldTracker:
     def _continue_search(self, freq_mhz: np.ndarray, signal: np.ndarray, time_s: float) -> None:
         self.search.ingest(freq_mhz, signal)
         if self.search.has_leader():
-            self._lock_on(self.search.estimate(), time_s)
+            self._lock_on(self.search.estimate(may_move=True), time_s)
         if not self.lock and self._points - self._search_began >= self._allowed_points:
             self._start_search(min(2 * self._allowed_points, MOST_SEARCH_POINTS))
 
