@@ -11,29 +11,48 @@ import numpy as np
 FEWEST_SAMPLES = 16
 # Welch's segments are this fraction of the longest stretch.
 SEGMENT_SHARE = 1 / 8
-_FINE, _SLOW_SAMPLES, _SHARP_FILTER = 8, 4.0, ("kaiser", 2.0)
+# Of `evenly_sampled`: fine steps in a sample, the σ at which a cosine stands out, and most rounds.
+_FINE, _CLEAR_SIGMAS, _ROUNDS = 12, 4.5, 80
 
 
 def evenly_sampled(time_s: np.ndarray, values: np.ndarray, rate_hz: float) -> np.ndarray:
     """A stretch `(sample, column)` that was measured in bursts, as if at this steady rate.
 
-    Its slow part is interpolated. That would smooth the rest, which is instead put at its true
-    times on a fine grid and filtered, so that white noise stays white and a line keeps its size.
+    Interpolating would smooth the noise, and leaving the waits empty would give a line sidebands.
+    So the cosines that stand out are fitted at the true times, the largest first, and only what
+    they leave is transformed as it is. White noise stays white, and a line keeps its size.
     """
-    from scipy.interpolate import CubicSpline
+    from scipy.fft import dct, idct, next_fast_len
     from scipy.ndimage import gaussian_filter1d
-    from scipy.signal import resample_poly
 
     ticks = (time_s - time_s[0]) * rate_hz
     if len(ticks) < FEWEST_SAMPLES or np.allclose(np.diff(ticks), 1, atol=0.02):
         return values
-    smoothed = gaussian_filter1d(np.c_[ticks, values], _SLOW_SAMPLES, axis=0, mode="nearest")
-    slow, count = CubicSpline(smoothed[:, 0], smoothed[:, 1:]), round(ticks[-1]) + 1
-    weights = _FINE * gaussian_filter1d(np.gradient(ticks), 8 * _SLOW_SAMPLES)
-    slots = np.rint(_FINE * ticks).astype(int)
-    fine = (np.bincount(slots, weights * rest, _FINE * count) for rest in (values - slow(ticks)).T)
-    rests = [resample_poly(each, 1, _FINE, window=_SHARP_FILTER)[:count] for each in fine]
-    return slow(np.arange(count)) + np.transpose(rests)
+    count, weights = round(ticks[-1]) + 1, gaussian_filter1d(np.gradient(ticks), 32)
+    fine = next_fast_len(_FINE * count, real=True)
+    places = (ticks + 0.5) * fine / count - 0.5
+    slots, scale = np.rint(places).astype(int).clip(max=fine - 1), np.sqrt(fine / count)
+
+    def cosines(rest: np.ndarray) -> np.ndarray:
+        return (
+            scale * np.asarray(dct(np.bincount(slots, weights * rest, fine), norm="ortho"))[:count]
+        )
+
+    def even(column: np.ndarray) -> np.ndarray:
+        fitted, chosen, rest = np.zeros(count), np.zeros(count, bool), column - column.mean()
+        for _ in range(_ROUNDS):
+            sizes = np.abs(left := cosines(rest))
+            clear = _CLEAR_SIGMAS * np.median(sizes) / 0.6745
+            if sizes.max() <= clear:
+                break
+            chosen |= sizes > max(clear, 0.8 * sizes.max())
+            step = left * chosen
+            curve = scale * np.interp(places, np.arange(fine), idct(step, n=fine, norm="ortho"))
+            share = (weights * curve) @ rest / (weights @ curve**2)
+            fitted, rest = fitted + share * step, rest - share * curve
+        return column.mean() + idct(fitted + cosines(rest), norm="ortho")
+
+    return np.column_stack([even(column) for column in values.T])
 
 
 def noise_spectrum(

@@ -18,17 +18,19 @@ from .result import FieldEstimate
 
 Fit = TypeVar("Fit", FieldEstimate, SpectrumFit)
 
-MOVED = "the lines moved during the measurement"
+MOVED = "the lines moved during the measurement: `track_field` can follow them"
 # The points fall into stretches of time. The courses are a ramp, and a step before each stretch.
 STRETCHES = 16
 COURSES = np.c_[np.linspace(0, 1, STRETCHES), np.tri(STRETCHES)[:, 1:]]
-# The chance below which a course counts. The `moving` part of benchmarks/adaptive.py sets it.
-LEAST_CHANCE = 2e-4
+# The chance below which a course counts; the `moving` parts of benchmarks/adaptive.py set it. A
+# scan's test allows for flaws that are mostly absent, and further points can mend a false alarm.
+LEAST_CHANCE, LEAST_CHANCE_IF_SWEPT = 1e-3, 5e-5
 # A move of more half widths than this is refused. A smaller one only widens the errors.
 LARGEST_MOVE = 0.1
 # A glitch counts for no more than so many σ. The noise that a scan's fit gives is worth so many
 # points, since it may rest on a calibration.
 GLITCH_SIGMAS, NOISE_POINTS = 3.5, 6
+FEWEST_LATE = 4  # points, to show that the lines have gone
 # How far a real line may miss the fitted shape, as a share of its height.
 SHAPE_MISFIT = 0.02
 
@@ -43,8 +45,12 @@ def held_still(fit: Fit, points: np.ndarray) -> Fit:
     if not fit.ok:
         return fit
     belief = Belief.of(fit, ROUGH_SPREADS["hwhm_spread"], STRAIN_SPREAD_MHZ)
-    change = _change(fit, belief, *points[:, np.isfinite(points).all(axis=0)])
-    if change is None:
+    points, is_swept = points[:, np.isfinite(points).all(axis=0)], len(points) > 2
+    misses, steady, moving, freedom = _columns(fit, belief, *points)
+    not_ok = {"ok": False, "reason": MOVED}
+    if not is_swept and _end_scatters(misses[:, 0], moving[1]):
+        return replace(fit, **not_ok)
+    if (change := _change(misses, steady, moving, freedom, is_swept)) is None:
         return fit
     lines_mhz, gradients = belief.lines_mhz
     moves_mhz = np.abs(gradients[:, -len(change) :] @ change)[np.argsort(lines_mhz)]
@@ -56,45 +62,40 @@ def held_still(fit: Fit, points: np.ndarray) -> Fit:
             "d_error_mhz": float(np.hypot(fit.d_error_mhz, change[3])),
             "temperature_change_error_k": float(error_k),
         }
-    if moves_mhz.max() > LARGEST_MOVE * belief.hwhm_mhz:
-        reason = f"{MOVED}, by about {moves_mhz.max():.2g} MHz: `track_field` can follow them"
-        wider |= {"ok": False, "reason": reason}
-    return replace(fit, **wider)
+    is_large = moves_mhz.max() > LARGEST_MOVE * belief.hwhm_mhz
+    return replace(fit, **wider | (not_ok if is_large else {}))
 
 
-def _change(
+def _columns(
     fit: Fit,
     belief: Belief,
     freq_mhz: np.ndarray,
     signal: np.ndarray,
     direction: np.ndarray | None = None,
-) -> np.ndarray | None:
-    """How far what places the lines moved on the best course; None if noise could account for it."""
-    is_swept, curve = (
-        direction is not None,
-        fit.spectrum if isinstance(fit, FieldEstimate) else fit.curve,
-    )
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The fit's misses, and what could explain them, in σ and in order of time; and their freedom.
+
+    The misses come with glitches capped, and as they are. What could explain them is the changes
+    that are no move, ``(row, change)``, and the moves ``(course, row, parameter)``.
+    """
+    curve = fit.spectrum if isinstance(fit, FieldEstimate) else fit.curve
     distinct_mhz, each = np.unique(freq_mhz.round(6), return_inverse=True)
     # Points of nearly one frequency in one stretch are averaged, which bounds the work.
     place = np.unique(distinct_mhz // (belief.hwhm_mhz / 8), return_inverse=True)[1][each]
     stretch = STRETCHES * np.arange(len(signal)) // len(signal)
     _, first, cell, counts = np.unique(stretch * len(signal) + place, True, True, True)
-    columns = (
-        signal - curve(distinct_mhz)[each],
-        freq_mhz,
-        0 * signal if direction is None else direction,
-    )
+    lag = 0 * signal if direction is None else direction
+    columns = signal - curve(distinct_mhz)[each], freq_mhz, lag
     misses, freq_mhz, lag = (np.bincount(cell, column) / counts for column in columns)
     place, courses = place[first], COURSES[stretch[first]]
     totals = np.bincount(place, counts)
     lines, slopes = belief.linearise(np.bincount(place, counts * freq_mhz) / totals)
     lines -= belief.values[BASELINE]
     # What the points of one frequency share may be a flaw in the fitted shape, so it is taken out.
-    flaws = np.inf if is_swept else (SHAPE_MISFIT * lines / fit.noise) ** 2
+    flaws = (SHAPE_MISFIT * lines / fit.noise) ** 2 if direction is None else np.inf
     shared = 1 - (1 + totals * flaws) ** -0.5
-    means = scipy.sparse.csr_array(
-        ((shared / totals)[place] * counts, (place, np.arange(len(place))))
-    )
+    shares = (shared / totals)[place] * counts
+    means = scipy.sparse.csr_array((shares, (place, np.arange(len(place)))))
 
     moving, height = slopes[place][:, belief.positions], np.abs(lines).max()
     # The fit's own parameters may change a little, and the light and the contrast may drift.
@@ -110,18 +111,33 @@ def _change(
     noise = max(fit.noise, np.median(np.abs(table[:, 0])) / 0.6745)
     misses, steady, moving = np.split(table / noise, [1, 1 + steady.shape[1]], axis=1)
     misses = np.c_[misses.clip(-GLITCH_SIGMAS, GLITCH_SIGMAS), misses]
+    moving = moving.reshape(len(place), STRETCHES, -1).swapaxes(0, 1)
+    return misses, steady, moving, len(place) - shared @ (2 - shared)
 
+
+def _end_scatters(misses: np.ndarray, moving: np.ndarray) -> bool:
+    """Whether the last points on the lines miss by more than the others, as after a long step."""
+    steepness = np.linalg.norm(moving, axis=1)
+    squares = misses[steepness > 0.1 * steepness.max()] ** 2
+    late = np.arange(FEWEST_LATE, len(squares) - FEWEST_LATE)
+    sums = np.cumsum(squares[::-1])[late - 1]
+    earlier = len(squares) - late + NOISE_POINTS
+    ratios = sums / late / ((squares.sum() - sums + NOISE_POINTS) / earlier)
+    return bool(np.any(scipy.special.fdtrc(late, earlier, ratios) < LEAST_CHANCE / 10))
+
+
+def _change(
+    misses: np.ndarray, steady: np.ndarray, moving: np.ndarray, freedom: float, is_swept: bool
+) -> np.ndarray | None:
+    """How far each parameter moved on the best course; None if that may be noise."""
     explain = np.linalg.solve(steady.T @ steady + np.eye(steady.shape[1]), steady.T)
-    left, count = misses - steady @ (explain @ misses), moving.shape[1] // STRETCHES
-    moving, unexplained = (
-        each.reshape(len(place), STRETCHES, count).swapaxes(0, 1)
-        for each in (moving, moving - steady @ (explain @ moving))
-    )
+    left, unexplained = (each - steady @ (explain @ each) for each in (misses, moving))
+    count = moving.shape[2]
     pulls = moving.mT @ left
     changes = np.linalg.solve(moving.mT @ unexplained + np.eye(count), pulls)
     gains = np.sum(pulls * changes, axis=1)[:, 0]
     best, known = np.argmax(gains), 0 if is_swept else NOISE_POINTS
-    freedom = known + len(place) - shared @ (2 - shared) - np.sum(explain * steady.T) - count
+    freedom += known - np.sum(explain * steady.T) - count
     if freedom < 1:
         return None
     variance = (known + misses[:, 0] @ left[:, 0] - gains[best]) / freedom
@@ -130,4 +146,5 @@ def _change(
         alike = np.clip(rest[1:] @ rest[:-1] / (rest @ rest + 1e-30), 0, 0.8)
         variance *= (1 + alike) / (1 - alike)
     chance = scipy.special.fdtrc(count, freedom, gains[best] / count / max(variance, 1e-12))
-    return changes[best, :, 1] if chance < LEAST_CHANCE else None
+    least = LEAST_CHANCE_IF_SWEPT if is_swept else LEAST_CHANCE
+    return changes[best, :, 1] if chance < least else None

@@ -13,6 +13,7 @@ from ...devices.nv import NvRig
 from ...devices.nv.sweeper import Points
 from ...models.nv.blank import blank_estimate
 from ...models.nv.coil_steps import oriented
+from ...models.nv.motion import MOVED
 from ...models.nv.sweeps import RasterResult, average_points
 from ..argument_types import CalibrationLike, FieldRangeLike, Vector, Windows
 from ..declaring.arguments import check_count, check_positive
@@ -38,6 +39,8 @@ log = logging.getLogger(__name__)
 MOST_POINTS = 100_000
 # Blocks grow with the run, so that it overshoots its target by no more than this share.
 BLOCK_SHARE, SMALLEST_BLOCK, LARGEST_BLOCK = 1 / 12, 4, 64
+# A scan gives up on lines that so many fits in a row find to have moved. One may be chance.
+MOST_MOVED_FITS = 5
 _RUNNING = (
     *("ok", "field_mt", "field_errors_mt", "d_mhz", "centres_mhz"),
     *("contrasts", "hwhm_mhz", "hwhms_mhz", "lorentz_share", "hyperfine", "derivative", "baseline"),
@@ -128,7 +131,7 @@ def adaptive_odmr(
     scan = _Scan(run, search, Pipeline(nv, dwell_s, reference), target_ut, point_s)
     list_points = points_in_a_search_list(nv, dwell_s, reference)
     yield from finalize_wrapper(scan.steps(list_points, max_points, max_time_s or np.inf), scan.end)
-    if not scan.error_ut <= target_ut:
+    if not (scan.error_ut <= target_ut or scan.moved_fits):
         log.warning("the budget ran out before the field was known to %g µT", target_ut)
     result = yield from run.finish()
     if result.ok and is_outside(result.field_mt, settings["field_range"]):
@@ -145,6 +148,7 @@ class _Scan:
         self._run, self._search, self._pipeline = run, search, pipeline
         self._target_ut, self._point_s = target_ut, point_s
         self._largest_block = int(np.clip(BLOCK_S / point_s, 1, LARGEST_BLOCK))
+        self.moved_fits = 0
         self._unrecorded: list[Points] = []
         self._pending_mhz: list[float] = []
         self.count, self._recorded, self._fitted_at, self.error_ut = 0, 0, 0, np.nan
@@ -154,6 +158,7 @@ class _Scan:
         while True:
             asked = self.count + len(self._pending_mhz)
             room = min(max_points - asked, (max_time_s - self._run.lab_time_s) / self._point_s)
+            room *= self.moved_fits < MOST_MOVED_FITS
             if self._pending_mhz and (room <= 0 or not list_points or self._may_suffice(asked)):
                 yield from self._pipeline.flush()
                 continue
@@ -208,7 +213,8 @@ class _Scan:
         # With no leader, a fit would take longer than the points did, and would not be ok.
         result = self._search.estimate() if self._search.has_leader() else None
         estimate, self.error_ut = result or blank_estimate(), error_ut(result) if result else np.nan
-        self._fitted_at = self.count
+        has_moved = result is not None and MOVED in (result.reason, result.lines.reason)
+        self._fitted_at, self.moved_fits = self.count, has_moved * (self.moved_fits + 1)
         running = {name: getattr(estimate, name) for name in _RUNNING}
         yield from self._run.record(
             "estimates", points=self.count, error_ut=self.error_ut, **running

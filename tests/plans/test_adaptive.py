@@ -79,6 +79,17 @@ def test_a_source_with_no_lists_is_stepped_to_the_target(lab_from):
     assert (start["dwell_s"], start["power_dbm"]) == (0.002, -1)
 
 
+@pytest.mark.parametrize("plan", [adaptive_odmr, raster_odmr])
+def test_a_field_that_moves_meanwhile_is_refused_without_spending_the_budget(lab, plan):
+    lab.truth["nv"].extra_field_mt = lambda time_s: np.outer(time_s, (0.1, 0, 0.1))
+    arguments = {"target_ut": 2, "seed": 0} if plan is adaptive_odmr else {}
+    result, _, rows = recorded(lab, lab.RE(plan(lab.nv, **arguments)))
+    assert (result.ok, result.lines.ok) == (False, False)
+    assert "moved" in result.reason
+    assert len(rows["signal"]) < 1000
+    assert lab.reanalyse(-1).reason == result.reason
+
+
 def test_budgets(lab, caplog):
     result, _, rows = adaptive(lab, max_points=10)
     assert (result.ok, len(rows["signal"])) == (False, 10)

@@ -51,6 +51,17 @@ def test_a_tone_appears_at_its_frequency_with_its_power():
     assert np.trapezoid(density[:, 0] ** 2, freq_hz) == pytest.approx(20_000**2 / 2, rel=0.03)
 
 
+@pytest.mark.parametrize("tone_hz", [0.9, 7.3, 19.0])
+def test_the_waits_between_lists_give_a_tone_no_sidebands(tone_hz):
+    time_s = (np.arange(4000) + 1.3 * (np.arange(4000) // 8)) / RATE_HZ
+    field_mt = white(4000)
+    field_mt[:, 0] += 0.1 * np.sin(2 * np.pi * tone_hz * time_s)
+    freq_hz, density = record_of(field_mt, time_s).noise_spectrum()
+    assert density[abs(freq_hz - tone_hz) > 1, 0].max() < 0.004 * density[:, 0].max()
+    assert np.trapezoid(density[:, 0] ** 2, freq_hz) == pytest.approx(1e10 / 2, rel=0.03)
+    assert np.trapezoid(density[:, 2] ** 2, freq_hz) == pytest.approx(4000**2, rel=0.1)
+
+
 @given(st.lists(st.integers(0, 60), max_size=8), st.integers(0, 60))
 def test_any_pattern_of_gaps_gives_finite_curves(missing, count):
     field_mt = white(count)
