@@ -11,8 +11,8 @@ import numpy as np
 FEWEST_SAMPLES = 16
 # Welch's segments are this fraction of the longest stretch.
 SEGMENT_SHARE = 1 / 8
-# Of `evenly_sampled`: fine steps in a sample, the σ at which a cosine stands out, and most rounds.
-_FINE, _CLEAR_SIGMAS, _ROUNDS = 12, 4.5, 80
+# The fewest fine steps in a sample, the σ at which a cosine is clear, and the most rounds of fits.
+_FINE, _CLEAR_SIGMAS, _ROUNDS = 8, 4.5, 80
 
 
 def evenly_sampled(time_s: np.ndarray, values: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -22,14 +22,14 @@ def evenly_sampled(time_s: np.ndarray, values: np.ndarray, rate_hz: float) -> np
     So the cosines that stand out are fitted at the true times, the largest first, and only what
     they leave is transformed as it is. White noise stays white, and a line keeps its size.
     """
-    from scipy.fft import dct, idct, next_fast_len
+    from scipy.fft import dct, idct
     from scipy.ndimage import gaussian_filter1d
 
     ticks = (time_s - time_s[0]) * rate_hz
     if len(ticks) < FEWEST_SAMPLES or np.allclose(np.diff(ticks), 1, atol=0.02):
         return values
     count, weights = round(ticks[-1]) + 1, gaussian_filter1d(np.gradient(ticks), 32)
-    fine = next_fast_len(_FINE * count, real=True)
+    fine = 2 ** (_FINE * count).bit_length()
     places = (ticks + 0.5) * fine / count - 0.5
     slots, scale = np.rint(places).astype(int).clip(max=fine - 1), np.sqrt(fine / count)
 
@@ -47,7 +47,8 @@ def evenly_sampled(time_s: np.ndarray, values: np.ndarray, rate_hz: float) -> np
                 break
             chosen |= sizes > max(clear, 0.8 * sizes.max())
             step = left * chosen
-            curve = scale * np.interp(places, np.arange(fine), idct(step, n=fine, norm="ortho"))
+            curve = np.asarray(idct(step, n=fine, norm="ortho"))
+            curve = scale * np.interp(places, np.arange(fine), curve)
             share = (weights * curve) @ rest / (weights @ curve**2)
             fitted, rest = fitted + share * step, rest - share * curve
         return column.mean() + idct(fitted + cosines(rest), norm="ortho")

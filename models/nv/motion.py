@@ -112,7 +112,7 @@ def _columns(
     misses, steady, moving = np.split(table / noise, [1, 1 + steady.shape[1]], axis=1)
     misses = np.c_[misses.clip(-GLITCH_SIGMAS, GLITCH_SIGMAS), misses]
     moving = moving.reshape(len(place), STRETCHES, -1).swapaxes(0, 1)
-    return misses, steady, moving, len(place) - shared @ (2 - shared)
+    return misses, steady, moving, float(len(place) - shared @ (2 - shared))
 
 
 def _end_scatters(misses: np.ndarray, moving: np.ndarray) -> bool:

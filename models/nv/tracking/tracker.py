@@ -115,7 +115,8 @@ class FieldTracker:
         """The tracking so far."""
         last, reason = self._last, self.image.objection
         if not self._updates:
-            reason = f"the field was never locked: {self.search.estimate(may_move=True).reason or 'no time'}"
+            cause = self.search.estimate(may_move=True).reason or "no time"
+            reason = f"the field was never locked: {cause}"
         elif self.lock is None:
             reason = f"the field was lost after {last.time_s:.4g} s and not found again"
         elapsed_s = last.time_s - self._first_s
