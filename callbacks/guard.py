@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tqdm import tqdm
-
 log = logging.getLogger(__name__)
 
 Document = dict[str, Any]
@@ -27,8 +25,7 @@ class FirstFailure:
         if not self.reported:
             self.reported = True
             message = "%s failed. The run goes on; further failures of it are not reported."
-            with tqdm.external_write_mode():
-                log.error(message, self._culprit, exc_info=error)
+            log.error(message, self._culprit, exc_info=error)
 
     def attempt(self, work: Callable[..., Any], *args: Any) -> None:
         """Call `work`, and report instead of raising."""

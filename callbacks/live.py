@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .budget import DRAWING_SHARE, Budget
 from .guard import Document, FirstFailure
-from .screens import Screen, Windows, choose_screen
+from .screens import Windows, choose_screen
 
 if TYPE_CHECKING:
     from .views.base import View
@@ -20,7 +20,7 @@ class LivePlots:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # Choosing now finds out whether Qt works before anything else can start it.
-        self._screen: Screen = choose_screen(folder)
+        self._screen = choose_screen(folder)
         self._budget = Budget(DRAWING_SHARE, self._screen.gap_s)
         self._views: dict[View, FirstFailure] = {}
 

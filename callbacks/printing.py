@@ -1,11 +1,14 @@
 """Printing physics on a stream whose encoding lacks its symbols, as Windows' pipes and files do."""
 
 import codecs
+import logging
 import os
 import sys
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+from .gui import ipython
 
 _HANDLER = "spinsky.spell_out"
 _SPELLINGS = {
@@ -44,9 +47,21 @@ def supply_missing_streams() -> None:
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
 
 
-def say(text: str) -> None:
+def is_watched() -> bool:
+    """Whether a progress bar is drawn over itself, and not written to a log line after line."""
+    return sys.stderr.isatty() or bool(ipython())
+
+
+class AboveBars(logging.Handler):
+    """To stand in for Python's last resort, whose warnings would run into a bar's line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record), sys.stderr)
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
     """Print above any progress bar."""
     from tqdm import tqdm  # The command line starts without it.
 
     spell_out_symbols()
-    tqdm.write(text)
+    (tqdm.write if is_watched() else print)(text, file=stream)

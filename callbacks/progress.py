@@ -1,14 +1,14 @@
 """A progress bar with the time left."""
 
-import sys
+import logging
 import time
 from typing import Any
 
 from tqdm import tqdm
 
 from ..models.formatting import duration
-from . import gui
 from .follower import Columns, RunFollower, run_title
+from .printing import AboveBars, is_watched
 
 _QUIET_S = 2.0
 _GAP_S, _GAP_IN_A_LOG_S = 0.5, 15.0
@@ -44,7 +44,7 @@ class Progress(RunFollower):
             self._bar = self._new_bar(goal, gone_s)
         self._bar.set_postfix_str(f"lab time {duration(lab_time_s)}" if lab_time_s else "", False)
         self._bar.update(min(done, goal or done) - self._bar.n)
-        self._bar.mininterval = _GAP_S if sys.stderr.isatty() or gui.ipython() else _GAP_IN_A_LOG_S
+        self._bar.mininterval = _GAP_S if is_watched() else _GAP_IN_A_LOG_S
 
     def end(self) -> None:
         if self._bar is not None:
@@ -53,7 +53,8 @@ class Progress(RunFollower):
 
     def _new_bar(self, goal: float | None, gone_s: float) -> tqdm:
         """A bar that began with the run. Made any earlier, it would show up among printed lines."""
-        form = _WITH_GOAL if goal else _OPEN_ENDED
+        logging.lastResort = AboveBars(logging.WARNING)
+        form = (_WITH_GOAL if goal else _OPEN_ENDED) + ("" if is_watched() else "\n")
         options: Any = {"delay": _QUIET_S / 2, "miniters": 0, "smoothing": 0.2}
         bar = tqdm(desc=run_title(self.start), total=goal, bar_format=form, leave=False, **options)
         bar.start_t = bar.last_print_t = bar.start_t - gone_s

@@ -1,13 +1,14 @@
-"""The three places where a figure can appear: a window, a notebook cell, or a file."""
+"""The three places where a figure can appear: a window, a notebook cell, or a file.
+
+Each can `show` a view as it stands, at least `gap_s` apart while its run goes on.
+"""
 
 import io
 import logging
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary, WeakSet
-
-from tqdm import tqdm
 
 from . import gui
 from .printing import say
@@ -27,15 +28,6 @@ def png(figure: "Figure", dpi: int = 100) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
     return buffer.getvalue()
-
-
-class Screen(Protocol):
-    """Shows views, at least `gap_s` apart while their runs go on."""
-
-    gap_s: float
-
-    def show(self, view: "View") -> None:
-        """Draw the view as it stands now."""
 
 
 class Files:
@@ -122,10 +114,7 @@ class Windows:
             view.figure.canvas.draw()
         elif view not in self._dismissed:
             self._dismissed.add(view)
-            with tqdm.external_write_mode():
-                log.warning(
-                    "The plot's window was closed. The run goes on; replay it for the plot."
-                )
+            log.warning("The plot's window was closed. The run goes on; replay it for the plot.")
 
 
 def _window(title: str, size_in: tuple[float, float]) -> "Figure":
@@ -145,7 +134,7 @@ def _window(title: str, size_in: tuple[float, float]) -> "Figure":
     return figure
 
 
-def choose_screen(folder: Path) -> Screen:
+def choose_screen(folder: Path) -> Files | Notebook | Windows:
     """The best place for figures. A Matplotlib backend that the user has chosen is respected."""
     backend = gui.chosen_backend()
     if hasattr(gui.ipython(), "kernel") and "qt" not in backend:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
@@ -89,6 +90,21 @@ def fields_of(
     if summary := getattr(result, "summary", None):
         fields["summary"] = Field(summary(), {"show": False})
     return fields
+
+
+def name_patterns(kind: Any, prefix: str = "") -> dict[str, str]:
+    """For each field of a kind of result, a regular expression for the names of its columns."""
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        return {}
+    found, types = {}, {field.name: field.type for field in dataclasses.fields(kind)}
+    for name, quantity in _quantities(object.__new__(kind)).items():
+        stem = name[: len(split_units(name)[0])]
+        components = quantity.label if isinstance(quantity.label, tuple) else ()
+        stems = "|".join([prefix + stem, *(re.sub(r"\W+", "_", k).lower() for k in components)])
+        hints = types.get(name), *get_args(types.get(name))
+        parts = next(filter(None, (name_patterns(each, f"{prefix}{name}_") for each in hints)), {})
+        found |= parts or {prefix + name: f"({stems})(_.+)?{name[len(stem) :]}"}
+    return found
 
 
 def described_by_name(name: str, beside: Collection[str]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ophyd import Signal
 
 from spinsky import models, open_lab
 from spinsky.files import read_run
@@ -81,6 +82,24 @@ def test_an_archive_and_exports_of_format_2(tmp_path):
         with open_lab(archive=tmp_path / export[-2:], plots=False) as lab:
             (outcome,) = import_files(lab.archive, [tmp_path / export])
             np.testing.assert_equal(lab.archive.columns(*outcome.uids), track)
+
+
+def test_an_optimisation_of_format_2(tmp_path):
+    with zipfile.ZipFile(STORED / "format-2" / "optimisation.zip") as sample:
+        sample.extractall(tmp_path)
+    gain, turns = Signal(name="gain", value=0.01), Signal(name="turns", value=2)
+
+    def coupling():
+        cost = 1 + np.log10(gain.get() / 0.003) ** 2 + (turns.get() - 5) ** 2 / 9
+        return {"cost": cost, "uncertainty": 0.01, "heat": turns.get()}
+
+    with open_lab(archive=tmp_path, plots=False) as lab:
+        stored = lab.archive.columns(1)
+        assert_same_numbers(lab.reanalyse(1), lab.archive.columns(1, "result"))
+        assert lab.optima().loc[1, ["trials", "turns", "ok"]].tolist() == [16, 4, True]
+        lab.RE(optimise(parameters=[gain, turns], cost=coupling, resume=1, max_trials=20))
+        np.testing.assert_array_equal(lab.archive.columns(2)["heat"][:16], stored["heat"])
+        assert turns.get() == 4 and gain.get() == pytest.approx(0.003, rel=0.3)
 
 
 def test_a_coil_calibration():

@@ -61,6 +61,8 @@ class View(RunFollower):
     kind: ClassVar[str] = "plot"
     size_in: ClassVar[tuple[float, float]] = (10.0, 6.4)
     grid: ClassVar[dict[str, Any]] = {}
+    #: The inches between columns, for a view whose columns vary in number.
+    gap_in: ClassVar[float] = 0.0
     #: The `layout`, if it is the same for every run.
     panels: ClassVar[Layout] = []
     #: The panel that a lone `ax` gets; by default the first.
@@ -262,6 +264,9 @@ class View(RunFollower):
         # Fixed margins, because a layout engine would double the time of every draw.
         margins = {"left": 0.09, "right": 0.97, "top": 0.84, "bottom": 0.08}
         grid = margins | {"wspace": 0.25, "hspace": 0.35} | self.grid
+        if self.gap_in:
+            columns, width_in = len(wanted[1][0]), (grid["right"] - grid["left"]) * self.size_in[0]
+            grid["wspace"] = columns * self.gap_in / (width_in - (columns - 1) * self.gap_in)
         mosaic: Any = wanted[1]
         self.axes = self.figure.subplot_mosaic(mosaic, gridspec_kw=grid)
         self.arrange(self.axes)
@@ -282,7 +287,7 @@ class View(RunFollower):
     def _head(self) -> None:
         title, line, bad = self.heading()
         text, colour = self.figure.text, style.BAD if bad else style.INK
-        width = int(14 * self.size_in[0])
+        width = int(13 * self.size_in[0])
         title, line = style.wrapped(title, width // 2, 1), style.wrapped(line, width, 2)
         self._artists.append(text(0.02, 0.975, title, size=12, weight="bold", va="top"))
         self._artists.append(text(0.02, 0.935, line, va="top", color=colour))

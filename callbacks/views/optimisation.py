@@ -130,10 +130,8 @@ class OptimisationPlot(View):
             ax.plot(*np.transpose(points), linestyle="", label=name, **_MARKS[mark])
 
     def draw_cost(self, ax: Axes) -> None:
-        if failed := [trial["trial"] for trial in self.trials if not trial["ok"]]:
-            worst_edge = [0.02 if self._goal.maximise else 0.98] * len(failed)
-            along = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-            ax.plot(failed, worst_edge, "x", color=style.BAD, label="failed", **along)
+        failed = [trial["trial"] for trial in self.trials if not trial["ok"]]
+        style.failures(ax, failed, 0.02 if self._goal.maximise else 0.98, "failed")
         self._mark(ax, "trial", "cost")
         curve = self.curve()
         if not self._is_following:

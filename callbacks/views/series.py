@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from ...models.units import split_units
 from ..follower import Columns
@@ -12,7 +11,7 @@ from . import style
 from .base import Curve, Layout, View
 from .broken_axis import finely, skip_gaps
 
-_MOST_PANELS = 9
+_MOST_PANELS, _USUAL_PANELS = 9, 6
 _MOST_MAP_ROWS = 400
 _MOST_ERROR_BARS = 200
 
@@ -22,7 +21,8 @@ class SeriesPlot(View):
 
     kind = "series"
     size_in = (12.0, 6.8)
-    grid: ClassVar = {"left": 0.07, "right": 0.92, "top": 0.85, "wspace": 0.6, "hspace": 0.3}
+    grid: ClassVar = {"left": 0.07, "right": 0.92, "top": 0.85, "hspace": 0.25}
+    gap_in = 1.5
     main_panel = "first"
     keeps, news = ("primary",), ("primary", "result")
 
@@ -47,16 +47,15 @@ class SeriesPlot(View):
     def layout(self) -> Layout:
         names = self._shown()
         if len(self._varied()) == 2:  # A map shows one number.
-            names = [member for name in names for member in self._members(name)[:3]][:4]
-        names = names[:_MOST_PANELS]
+            names = [member for name in names for member in self._members(name)][:_USUAL_PANELS]
         rows = 1 if len(names) == 1 else 2 if len(names) in (2, 4) else 3
-        cells = [*names, *["."] * (-len(names) % rows)]
+        cells = [*names, *names[-1:] * (-len(names) % rows)]
         beside = ["curves"] if self._curves and self._table else []
         return [cells[row::rows] + beside for row in range(rows) if cells or beside]
 
     def arrange(self, axes: dict[str, Axes]) -> None:
         for column in zip(*self.layout(), strict=True):
-            *upper, lowest = (axes[name] for name in dict.fromkeys(column) if name != ".")
+            *upper, lowest = (axes[name] for name in dict.fromkeys(column))
             style.stack(*upper, on=lowest)
 
     def curve(self) -> Curve | None:
@@ -97,13 +96,13 @@ class SeriesPlot(View):
         """The results that were asked for, or else those that some point has given."""
         if not self._table:
             return []
-        if wanted := self._described["show"]:
-            return [name for name in wanted if self._members(name)]
-        keys = self.data_keys("primary").values()
-        families = dict.fromkeys(key["part_of"] for key in keys if key.get("show"))
-        given = [name for name in families if self._members(name)]
-        with_errors = {key["part_of"] for key in keys if key.get("error")}
-        return [name for name in given if name in with_errors or len(given) <= _MOST_PANELS]
+        if wanted := [name for name in self._described["show"] or () if self._members(name)]:
+            return wanted[:_MOST_PANELS]
+        keys = self.data_keys("primary")
+        given = [name for name, key in keys.items() if key.get("show") and self._members(name)]
+        # Those with errors come first, and the members of long lists last.
+        given.sort(key=lambda k: (len(self._members(keys[k]["part_of"])) > 3, not keys[k]["error"]))
+        return given[:_USUAL_PANELS]
 
     def _members(self, name: str) -> list[str]:
         """A column, or those of a vector's or a list's elements, if they have any numbers."""
@@ -137,14 +136,16 @@ class SeriesPlot(View):
             ax.plot(x, y, "o", color=colour, ms=3, label=keys[member].get("label", member))
             if 0 < len(errors) <= _MOST_ERROR_BARS:
                 ax.vlines(x, y - errors, y + errors, color=colour, linewidth=1)
-        label = self._label(members[0])
-        if is_list := keys[members[0]].get("label", "").endswith(" 1"):
+        failed = x[~self._table["ok"] & np.isnan(self._table[members[0]])]
+        style.failures(ax, failed, 0.03, "")
+        label, family = self._label(members[0]), self._members(keys[members[0]].get("part_of", ""))
+        if is_list := members == family and keys[members[0]]["label"].endswith(" 1"):
             label = label.replace(" 1", "", 1)
         elif len(members) > 1:
             label = style.label(split_units(name)[0], self.units(members[0]))
         if len(members) > 1 and not is_list:
             style.legend(ax)
         ax.set(xlabel=self._label(across), ylabel=label)
-        if not isinstance(x[0], str):
-            style.span_x(ax, [min(x), max(x)])
-        ax.yaxis.set_major_locator(MaxNLocator(4))
+        if across in self._described["axes"] and x.dtype.kind == "f":
+            style.logarithmic(ax, "x" * bool(0 < 100 * min(x) <= max(x) > 8 * np.median(x)))
+        ax.locator_params(axis="y", nbins=4)

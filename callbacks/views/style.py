@@ -124,6 +124,13 @@ def shade(ax: Axes, ends: np.ndarray, colour: str, name: str) -> None:
         ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), **look)
 
 
+def failures(ax: Axes, x: Any, height: float, name: str) -> None:
+    """Crosses where there is no value, at this share of the panel's height."""
+    if len(x):
+        along = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        ax.plot(x, [height] * len(x), "x", color=BAD, label=name, **along)
+
+
 def spectra(ax: Axes, curves: Iterable[tuple[Any, Any]]) -> None:
     """Curves in the usual colours, on logarithmic axes."""
     for (x, y), colour in zip(curves, SERIES, strict=False):

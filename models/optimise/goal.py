@@ -26,13 +26,10 @@ class Goal:
     ) -> None:
         if objectives is None:
             objectives = {"cost": "maximise" if maximise else "minimise"}
-        ways = objectives.values() if isinstance(objectives, Mapping) else ()
-        self.signs = np.array([_SIGNS.get(str(way).lower(), 0.0) for way in ways])
+        self.signs = np.array([_SIGNS.get(str(way).lower(), 0.0) for way in objectives.values()])
         if not (1 <= len(self.signs) <= 2 and self.signs.all()):
             form = 'one or two names to "minimise" or "maximise"'
             raise ValueError(f"objectives must be a dict from {form}, not {objectives!r}")
-        if not isinstance(constraints, Mapping | None):
-            raise ValueError(f"constraints must be a dict of (low, high), not {constraints!r}")
         self.objectives = list(objectives)
         self.limits = {name: _limits(name, pair) for name, pair in (constraints or {}).items()}
         self.names = [*self.objectives, *self.limits]
@@ -98,10 +95,8 @@ def error_name(name: str) -> str:
 def _limits(name: str, pair: Any) -> tuple[float, float]:
     try:
         low, high = pair
-        low, high = (
-            float(-math.inf if low is None else low),
-            float(math.inf if high is None else high),
-        )
+        low = float(-math.inf if low is None else low)
+        high = float(math.inf if high is None else high)
     except (TypeError, ValueError):
         low = high = math.nan
     if not (low < high and (math.isfinite(low) or math.isfinite(high))):

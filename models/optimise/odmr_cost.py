@@ -31,7 +31,7 @@ def steepest_line_window_mhz(fit: SpectrumFit) -> tuple[float, float]:
     return fit.centres_mhz[line] - reach_mhz, fit.centres_mhz[line] + reach_mhz
 
 
-def line_sensitivity(freq_mhz: np.ndarray, signal: np.ndarray, dwell_s: float) -> LineSensitivity:
+def line_sensitivity(freq_mhz: np.ndarray, signal: np.ndarray, point_s: float) -> LineSensitivity:
     """From repeated sweeps of the same frequencies, one in each row: σ√t / (γ × steepest slope)."""
     fit = fit_spectrum(freq_mhz.ravel(), signal.ravel())
     if not fit.ok:
@@ -43,7 +43,7 @@ def line_sensitivity(freq_mhz: np.ndarray, signal: np.ndarray, dwell_s: float) -
     scatter = signal - signal.mean(axis=0) - signal.mean(axis=1, keepdims=True) + signal.mean()
     freedom = (signal.shape[0] - 1) * (signal.shape[1] - 1)
     noise = math.sqrt((scatter**2).sum() / freedom)
-    ut_per_rthz = 1e3 * noise * math.sqrt(dwell_s) / (GAMMA_MHZ_PER_MT * slopes.max())
+    ut_per_rthz = 1e3 * noise * math.sqrt(point_s) / (GAMMA_MHZ_PER_MT * slopes.max())
     # The slope is depth over width, and is known about as well as the width.
     share = math.hypot(fit.fwhm_errors_mhz[line] / fit.fwhm_mhz[line], 1 / math.sqrt(2 * freedom))
     window_mhz = steepest_line_window_mhz(fit)

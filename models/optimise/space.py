@@ -48,8 +48,6 @@ class Space:
     ) -> None:
         if not 1 <= len(bounds) <= MAX_PARAMETERS:
             raise ValueError(f"bounds must name 1 to {MAX_PARAMETERS} parameters")
-        if not isinstance(allowed, Callable | None):
-            raise ValueError(f"allowed must be a function of the settings, not {allowed!r}")
         self.names, self.allowed = list(bounds), allowed
         self.ranges = {name: checked_bounds(name, bound) for name, bound in bounds.items()}
         columns = map(np.array, zip(*self.ranges.values(), strict=True))
@@ -115,15 +113,6 @@ class Space:
         values = self.values_of(point)
         return np.clip([values - self.max_step, values + self.max_step], self.low, self.high)
 
-    def path(self, start: Mapping[str, Any], end: Mapping[str, Any]) -> list[Point]:
-        """The points on the way to `end`, itself left out, that keep each step small enough.
-
-        They are half the largest step apart, so that a device which rounds still keeps to it.
-        """
-        first, last = self.values_of(start), self.values_of(end)
-        steps = math.ceil((2 * abs(last - first) / self.max_step).max())
-        return [self.point_of(values) for values in np.linspace(first, last, steps + 1)[1:-1]]
-
     def on_bounds(self, point: Mapping[str, Any]) -> dict[str, str]:
         """For each setting that lies on a bound, "lower" or "upper"."""
         gaps = abs(self.positions_of(np.array([self.low, self.high])) - self.to_cube(point))
@@ -139,7 +128,7 @@ class Space:
         return np.where(self._log, np.log(np.maximum(values, np.finfo(float).tiny)), values)
 
     def _checked_steps(self, given: Mapping[str, float]) -> np.ndarray:
-        if not (isinstance(given, Mapping) and set(given) <= set(self.names)):
+        if not set(given) <= set(self.names):
             raise ValueError(f"max_step must be a dict by the names {self.names}, not {given!r}")
         steps = np.array([given.get(name, math.inf) for name in self.names], dtype=float)
         steps = np.where(self._integer, np.floor(steps), steps)

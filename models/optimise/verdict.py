@@ -69,9 +69,8 @@ def summarise_trials(
     best = best_trial(searched, goal) or best_trial(closing, goal)
     if best is None:
         reason = f"every trial failed ({made[-1]['reason']})" if made else "no trial was made"
-        return replace(
-            result, reason="no trial kept the limits" if failures < len(made) else reason
-        )
+        reason = "no trial kept the limits" if failures < len(made) else reason
+        return replace(result, reason=reason)
     drift, drift_uncertainty = _drift([row for row in current if row["trial"]])
     result = replace(
         result,
@@ -317,13 +316,7 @@ def _read_back(space: Space, row: Row) -> Point:
 
 def _measured(space: Space, rows: Sequence[Row]) -> dict[str, float]:
     """The means of the other quantities, and the errors of those means."""
-    ours = {
-        *TRIAL_FIELDS,
-        "time",
-        "seq_num",
-        *space.names,
-        *(READBACK + name for name in space.names),
-    }
+    ours = {*TRIAL_FIELDS, "time", "seq_num", *space.names, *(READBACK + k for k in space.names)}
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0] if name not in ours}
     columns = {name: each for name, each in columns.items() if np.isfinite(each).all()}
     means = {name: float(each.mean()) for name, each in columns.items()}

@@ -36,7 +36,8 @@ def analyse_series(streams: Streams, settings: dict[str, Any], **changes: Any) -
         placed = {key: row[key] for key in own if key in row}
         if declaration and (raw := _raw_rows(streams, kind, int(row["point"]))):
             fields = beside(placed, result_fields(declaration.result(*raw, changes)))
-            table.add(placed | {name: field.value for name, field in fields.items()}, like=row)
+            found = placed | {name: field.value for name, field in fields.items()}
+            table.add(found, like=row | {k: v for k, v in found.items() if v == v})
         elif changes:
             reason = f"its raw rows are in run {settings['resumed'][:8]}, to be re-analysed there"
             table.add(placed | {"reason": reason}, like=row)

@@ -1,17 +1,18 @@
 """What a series varies: Movables, and arguments of its measurement."""
 
 import inspect
-import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from bluesky.protocols import Checkable, Movable, Readable
 from bluesky.utils import Msg, MsgGenerator
 
+from ...devices.instrument import Setting
 from ...devices.rig import Rig
 from ...models.annotations import checked
 from ..declaring.arguments import plain
@@ -21,11 +22,12 @@ MOST_POINTS = 1_000_000
 
 @dataclass(frozen=True)
 class Axis:
-    """One thing that is varied. Without a `device`, it is the measurement's argument `name`."""
+    """One thing that is varied: a `device`, an `argument` of the measurement, or both at once."""
 
     name: str
     values: list[Any]
-    device: Any = None
+    device: Any
+    argument: str
 
     @property
     def column(self) -> str:
@@ -42,13 +44,18 @@ class Axis:
 def axes_of(over: Any, rig: Rig, measurement: Callable[..., Any]) -> list[Axis]:
     """The axes that `over` names, once all their values are known to be within the limits."""
     pairs = list(over.items()) if isinstance(over, Mapping) else over or []
-    axes = []
+    axes, arguments = [], list(inspect.signature(measurement).parameters)[1:]
     for varied, given in checked("over", pairs, list[tuple[Any, Any]]):
-        device = _device(varied, rig, measurement)
-        name = varied if device is None else device.name
+        if isinstance(varied, str) and varied in arguments:
+            device, name, argument = None, varied, varied
+        else:
+            device = _device(varied, rig, arguments)
+            # A measurement that has an argument for a setting would otherwise use its default.
+            has_argument = isinstance(device, Setting) and device.attr_name in arguments
+            name, argument = device.name, device.attr_name if has_argument else ""
         if not (values := list(checked(f"the values of {name}", given, list))):
             raise ValueError(f"there are no values of {name}")
-        axes.append(Axis(name, values, device))
+        axes.append(Axis(name, values, device, argument))
     if len({axis.name for axis in axes}) < len(axes):
         raise ValueError("over names the same thing twice")
     if (count := math.prod(len(axis.values) for axis in axes)) > MOST_POINTS:
@@ -59,11 +66,6 @@ def axes_of(over: Any, rig: Rig, measurement: Callable[..., Any]) -> list[Axis]:
     return axes
 
 
-def places(axes: Sequence[Axis]) -> Iterator[tuple[int, ...]]:
-    """The index on each axis of every point of the grid. The last axis changes fastest."""
-    return itertools.product(*(range(len(axis.values)) for axis in axes))
-
-
 def read_back(axes: Sequence[Axis]) -> MsgGenerator[dict[str, Any]]:
     """Where each device says that it is, which may be a rounded value."""
     row = {}
@@ -71,17 +73,14 @@ def read_back(axes: Sequence[Axis]) -> MsgGenerator[dict[str, Any]]:
         readings = None if isinstance(axis.device, Readable) else {}
         while readings is None:  # A pause that lands on a read has it answered with None.
             readings = yield Msg("read", axis.device)
-        if axis.name in readings:
+        if axis.name in readings and np.isscalar(readings[axis.name]["value"]):
             row[axis.name] = readings[axis.name]["value"]
     return row
 
 
-def _device(varied: Any, rig: Rig, measurement: Callable[..., Any]) -> Any:
-    arguments = list(inspect.signature(measurement).parameters)[1:]
+def _device(varied: Any, rig: Rig, arguments: Sequence[str]) -> Any:
     found = varied
     if isinstance(varied, str):
-        if varied in arguments:
-            return None
         found = rig
         for part in varied.removeprefix(f"{rig.name}.").split("."):
             found = None if part.startswith("_") else getattr(found, part, None)

@@ -1,15 +1,19 @@
 """Taking one point of a series."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
 from typing import Any, cast
 
 import numpy as np
 from bluesky.preprocessors import msg_mutator
 from bluesky.utils import Msg, MsgGenerator
 
+from ...devices.instrument import Setting
 from ...models.results import Field, described_by_name, fields_of
 from ..declaring.run import Columns, Run
-from ..declaring.streams import Surroundings
+from ..declaring.streams import Stream, Surroundings
+from ..stubs.own import outcome_of
+from .grid import Axis
 from .table import result_fields
 
 #: The field that says which point a raw row belongs to.
@@ -20,22 +24,33 @@ _MOST_IN_A_CURVE = 1000
 class Point:
     """Runs a measurement within the series' run, and gathers its numbers and its main curve."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, axes: Iterable[Axis]) -> None:
         self._number = number
+        self._axes = [axis for axis in axes if isinstance(axis.device, Setting)]
+        self._in_force: dict[str, float] = {}
         self._run: Run | None = None
         self._names: list[str] = []
         self._blocks: list[list[Any]] = []
         self._result: Any = None
 
-    def take(self, plan: MsgGenerator[Any]) -> MsgGenerator[dict[str, Field]]:
-        """The fields of the plan's result."""
-        self._result = cast(Any, (yield from msg_mutator(plan, self._join)))
+    def take(
+        self, plan: Callable[[], Any], row: Mapping[str, Any]
+    ) -> MsgGenerator[dict[str, Field]]:
+        """The fields of the plan's result, if it kept to the settings in `row`."""
+        self._result = cast(Any, (yield from msg_mutator(outcome_of(plan), self._join)))
+        for axis in self._axes:
+            asked, span = row[axis.name], np.ptp(axis.cells) or 0.1 * np.ptp(axis.device.limits)
+            # Wherever a measurement puts it, that is half the span from one end. Read-backs wander.
+            if abs((used := self._in_force.get(axis.name, asked)) - asked) > 0.4 * span:
+                raise ValueError(
+                    f"a series cannot vary {axis.name}, since its measurement sets that itself: "
+                    f"it was {asked:g} before the point, and {used:g} at its end"
+                )
         return result_fields(self._result, self._units)
 
     def curve(self) -> dict[str, Field]:
         """`x` and `y`: a spectrum in the result, or else the mean of what was scanned, if any."""
-        is_described = hasattr(self._result, "__dataclass_fields__")
-        fields = fields_of(self._result, self._units) if is_described else {}
+        fields = fields_of(self._result, self._units) if is_dataclass(self._result) else {}
         for y in fields.values():
             if x := fields.get(y.description.get("against", "")):
                 return _thinned(x, y)
@@ -62,8 +77,8 @@ class Point:
                 if is_scan and len(run.hinted) > 1:
                     self._names = list(run.hinted[:2])
                     run.listeners.append(self._gather)
-        elif msg.command == "create" and msg.kwargs.get("name") == "primary":
-            return Msg("create", name="readings")  # A stub's own readings are no rows of ours.
+        elif isinstance(msg.obj, Stream) and "_result" in msg.obj.name:  # Before it puts them back.
+            self._in_force = {axis.name: axis.device.get() for axis in self._axes}
         return msg
 
     def _gather(self, stream: str, block: Columns) -> None:

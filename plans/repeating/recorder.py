@@ -1,5 +1,6 @@
 """Recording a series' table and curves, its own or those of a run that it resumes."""
 
+import logging
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,66 +11,81 @@ from bluesky.utils import MsgGenerator
 from ...models.results import Field
 from ..declaring.run import Run
 from ..stubs.earlier import EarlierRun
-from .table import Table, beside, rows_in
+from .table import Table, beside, has_answer, rows_in
 
-_MOST_HINTED = 6
+log = logging.getLogger(__name__)
+
+_MOST_HINTED, _MOST_HELD_BACK = 6, 20
 
 
 class Recorder:
-    """Fills the streams `primary` and `curves`, and the table that gives the result."""
+    """Fills the streams `primary` and `curves`, and the table that gives the result.
 
-    def __init__(self, described: Mapping[str, Any]) -> None:
-        self.table = Table(described)
-        self._show = described["show"] or []
+    A stream's fields are fixed by its first row. So points that give no answer are held back
+    until one shows what the fields are.
+    """
+
+    def __init__(self, table: Table, run: Run, show: list[str]) -> None:
+        self._table, self._run, self._show = table, run, show
+        self._held: list[dict[str, Any]] = []
 
     def record(
-        self, run: Run, row: dict[str, Any], fields: dict[str, Field], curve: dict[str, Field]
+        self, row: dict[str, Any], fields: dict[str, Field], curve: dict[str, Field]
     ) -> MsgGenerator[None]:
         """Add a point, given where it was, and the fields of its result and of its curve."""
-        fields = beside(row, fields)
+        run, fields = self._run, beside(row, fields)
+        self._held.append(row | {name: each.value for name, each in fields.items()})
         for stream, described in (("primary", fields), ("curves", curve)):
-            keys = {name: field.description for name, field in described.items()}
-            run.descriptions[stream] = run.descriptions.get(stream) or keys
+            run.descriptions[stream] = {name: f.description for name, f in described.items()}
         if curve:
-            columns = {name: field.value for name, field in curve.items()}
-            yield from _record_curves(run, {"point": row["point"], **columns})
-        yield from self._record_row(run, row | {name: f.value for name, f in fields.items()})
+            yield from self._record_curves(row["point"], curve["x"].value, curve["y"].value)
+        if len(self._table) or has_answer(fields) or len(self._held) >= _MOST_HELD_BACK:
+            yield from self.flush()
+        else:
+            log.warning("point %d is not ok: %s", row["point"], fields["reason"].value)
 
-    def take_over(self, run: Run, earlier: EarlierRun) -> MsgGenerator[float]:
+    def take_over(self, earlier: EarlierRun) -> MsgGenerator[float]:
         """Record an earlier run's points again, and give the time since the first one began."""
-        run.descriptions |= earlier.descriptions
+        self._run.descriptions |= earlier.descriptions
         rows = rows_in(earlier.streams.get("primary", {}))
         if curves := earlier.streams.get("curves"):
             finished = curves["point"] <= len(rows)
-            yield from _record_curves(run, {k: curves[k][finished] for k in ("point", "x", "y")})
-        for row in rows:
-            yield from self._record_row(run, row)
+            yield from self._record_curves(*(curves[k][finished] for k in ("point", "x", "y")))
+        self._held += rows
+        yield from self.flush()
         since_s = time.time() - earlier.settings.get("began", earlier.start["time"])
         # Simulated time runs ahead of the calendar's.
         return max(since_s, rows[-1]["elapsed_s"] if rows else 0.0)
 
-    def _record_row(self, run: Run, row: Mapping[str, Any]) -> MsgGenerator[None]:
-        keys = run.descriptions["primary"]
-        is_first = not len(self.table)
-        if is_first:
-            wanted = [
-                name
-                for name, key in keys.items()
-                if name in self._show
-                or (key.get("show") and (not self._show or key.get("part_of") in self._show))
-            ]
-            numbers = [name for name in wanted if not isinstance(row[name], str)]
-            # If the first point has failed, nothing says which of them will be given.
-            numbers = [name for name in numbers if not np.isnan(row[name])] or numbers
-            run.hinted += numbers[:_MOST_HINTED]
-        # A stop that comes now is raised only once the row is saved.
-        yield from run.record("primary", **self.table.add(row))
-        families = dict.fromkeys(key.get("part_of", name) for name, key in keys.items())
-        if is_first and (unknown := [k for k in self._show if k not in row and k not in families]):
-            raise ValueError(f"there is no {unknown[0]} to show, only {', '.join(families)}")
+    def flush(self) -> MsgGenerator[None]:
+        """Record the rows that are held back."""
+        run, held = self._run, self._held
+        if held and not len(self._table):
+            run.hinted += self._hinted(run.descriptions["primary"], held)
+        while held:
+            row = self._table.add(held[0], like=held[-1])
+            further = {k: v for k, v in held.pop(0).items() if v == v and v != row.get(k)}
+            # A stop that comes now is raised only once the row is saved.
+            yield from run.record("primary", **row)
+            for name, value in further.items():
+                yield from run.record("further", point=row["point"], name=name, value=str(value))
 
+    def _hinted(self, keys: Mapping[str, Any], rows: list[dict[str, Any]]) -> list[str]:
+        """The numbers that were asked for; or else those worth showing, first those with errors."""
+        numbers = [name for name in keys if not isinstance(rows[-1].get(name, ""), str)]
+        wanted = [
+            name
+            for name in numbers
+            if name in self._show
+            or (keys[name].get("show") and keys[name]["part_of"] in self._show)
+        ]
+        if self._show and not wanted:
+            log.warning("There is no %s to show, only %s.", self._show[0], ", ".join(numbers))
+        usual = [name for name in numbers if keys[name].get("show")]
+        wanted = wanted or sorted(usual, key=lambda name: not keys[name]["error"])
+        given = [name for name in wanted if any(np.isfinite(row.get(name, np.nan)) for row in rows)]
+        return (given or wanted)[:_MOST_HINTED]
 
-def _record_curves(run: Run, columns: Mapping[str, Any]) -> MsgGenerator[None]:
-    yield from run.record_rows(
-        "curves", np.full(len(columns["x"]), run.rig.clock.now_s()), **columns
-    )
+    def _record_curves(self, point: Any, x: np.ndarray, y: np.ndarray) -> MsgGenerator[None]:
+        now_s = np.full(len(x), self._run.rig.clock.now_s())
+        yield from self._run.record_rows("curves", now_s, point=point, x=x, y=y)

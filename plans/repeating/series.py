@@ -3,29 +3,31 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
+import numpy as np
+from bluesky.preprocessors import finalize_wrapper
 from bluesky.protocols import Stageable
 from bluesky.utils import MsgGenerator, root_ancestor
 
 from ...devices.instrument import Procedure
 from ...devices.rig import NoRig, Rig
+from ...models.results import name_patterns
 from ..argument_types import RunName
 from ..declaring import measurement as declaring
 from ..declaring.arguments import check_count, plain
 from ..declaring.declarations import declarations
-from ..stubs.earlier import EarlierRun, read_run
+from ..stubs.earlier import read_run
 from ..stubs.moving import move, perform
 from .analysis import analyse_series
-from .grid import MOST_POINTS, Axis, axes_of, places, read_back
+from .grid import MOST_POINTS, Axis, axes_of, read_back
 from .points import Point
 from .recorder import Recorder
-from .table import Series
-
-# A setting that is read back, such as a temperature, wanders by about this much.
-_SAME_SETTING = {"rel_tol": 0.005, "abs_tol": 1e-6}
+from .table import Series, Table
 
 
 @declaring.measurement(analyse_series, "SeriesPlot")
@@ -51,7 +53,7 @@ def series(
     rig
         The rig to measure with, or None for a function that uses only devices of your own.
     measurement
-        A measurement such as `raster_odmr`, or its name. Any other plan stub serves too, if it
+        A measurement such as `raster_odmr`, or its name. Any other function serves too, if it
         takes the rig and returns a result, a dict of numbers or a number.
     over
         The values of each thing to vary, as a dict or a list of pairs: `{"power_dbm": [-20, -10]}`.
@@ -84,6 +86,7 @@ def series(
     if not 0 <= every_s < math.inf:
         raise ValueError(f"every_s must be a time from zero up, not {every_s!r}")
     _check_calls(rig, plan, axes, given)
+    _check_shown(plan, show := [show] if isinstance(show, str) else show or [])
     varied = [axis.device for axis in axes]
     described = {
         "kind": kind,
@@ -92,7 +95,7 @@ def series(
         "columns": [name for axis in axes for name in (axis.name, axis.column)],
         "values": [axis.cells for axis in axes],
         "arguments": plain(getattr(plan, "keywords", {}) | given),
-        "show": [show] if isinstance(show, str) else show,
+        "show": show,
     }
     held = {each.name: each.get() for each in rig.conditions if each not in varied}
     settings: dict[str, Any] = {"series": described, "held": held, "prints_rows": True}
@@ -101,41 +104,46 @@ def series(
     earlier = None
     if resume is not None:
         earlier = yield from read_run(resume, "series", "primary", "curves")
-        _check_same(earlier, settings | {"simulated": rig.simulated})
+        now = described | {"held": held, "simulated": rig.simulated}
+        earlier.check_same(earlier.settings["series"], now, "kind", "names", "values", "arguments")
         settings["resumed"] = earlier.start["uid"]
         settings["began"] = earlier.settings.get("began", earlier.start["time"])
-    recorder = Recorder(described)
+    table = Table(described)
     roots = dict.fromkeys(root_ancestor(each) for each in varied if each is not None)
     run = yield from declaring.begin(
         rig,
         x=described["axes"] or "elapsed_s",
         settings=settings,
         stage=[each for each in roots if isinstance(each, Stageable)],
-        result=recorder.table.result,
+        result=table.result,
         arguments={"measurement": kind, "arguments": given, "repeats": repeats, "every_s": every_s},
         notes=earlier and earlier.notes,
     )
-    before_s = (yield from recorder.take_over(run, earlier)) if earlier else 0.0
+    recorder = Recorder(table, run, show)
+    before_s = (yield from recorder.take_over(earlier)) if earlier else 0.0
     wait = Procedure[float, None](
         rig.name, rig.clock, lambda s: rig.clock.sleep(max(s - run.lab_time_s, 0))
     )
-    due_s = 0.0
-    for number, (repeat, place) in itertools.islice(
-        enumerate(_points(axes, repeats), 1), len(recorder.table), None
-    ):
-        if not any(place):
-            due_s = max(due_s, run.lab_time_s)
-            yield from perform(wait, due_s)
-            due_s += every_s
-        chosen = list(zip(axes, place, strict=True))
-        yield from move(*((a.device, a.values[i]) for a, i in chosen if a.device is not None))
-        row = {"point": number, "repeat": repeat, "elapsed_s": before_s + run.lab_time_s}
-        row |= {axis.column: axis.cells[index] for axis, index in chosen}
-        row |= yield from read_back(axes)
-        keywords = given | {a.name: a.values[i] for a, i in chosen if a.device is None}
-        point = Point(number)
-        fields = yield from point.take(plan(rig, **keywords))
-        yield from recorder.record(run, row, fields, point.curve())
+
+    def take_points() -> MsgGenerator[None]:
+        due_s, shape = 0.0, [len(axis.values) for axis in axes]
+        for index in itertools.islice(itertools.count(), len(table), settings.get("num_points")):
+            repeat, place = divmod(index, math.prod(shape))
+            if not place:
+                due_s = max(due_s, run.lab_time_s)
+                yield from perform(wait, due_s)
+                due_s += every_s
+            chosen = list(zip(axes, np.unravel_index(place, shape), strict=True))
+            yield from move(*((a.device, a.values[i]) for a, i in chosen if a.device is not None))
+            row = {"point": index + 1, "repeat": repeat + 1, "elapsed_s": before_s + run.lab_time_s}
+            row |= {axis.column: axis.cells[i] for axis, i in chosen}
+            row |= yield from read_back(axes)
+            keywords = given | {a.argument: a.values[i] for a, i in chosen if a.argument}
+            point = Point(index + 1, axes)
+            fields = yield from point.take(partial(plan, rig, **keywords), row)
+            yield from recorder.record(row, fields, point.curve())
+
+    yield from finalize_wrapper(take_points(), recorder.flush)
     return (yield from run.finish())
 
 
@@ -154,12 +162,12 @@ def _plan(measurement: Callable | str) -> tuple[Callable[..., Any], str]:
 
 def _check_calls(rig: Rig, plan: Callable[..., Any], axes: list[Axis], given: dict) -> None:
     """Have a declared measurement check the arguments of every point, before the first."""
-    axes = [axis for axis in axes if axis.device is None]
-    if twice := [axis.name for axis in axes if axis.name in given]:
+    axes = [axis for axis in axes if axis.argument]
+    if twice := [axis.argument for axis in axes if axis.argument in given]:
         raise ValueError(f"{twice[0]} is in both `over` and `arguments`")
     is_declared = any(each.plan is getattr(plan, "func", plan) for each in declarations().values())
     for values in itertools.product(*(axis.values for axis in axes)):
-        keywords = given | {axis.name: value for axis, value in zip(axes, values, strict=True)}
+        keywords = given | dict(zip((axis.argument for axis in axes), values, strict=True))
         if not is_declared:
             inspect.signature(plan).bind(rig, **keywords)
             return
@@ -167,22 +175,10 @@ def _check_calls(rig: Rig, plan: Callable[..., Any], axes: list[Axis], given: di
             next(iter(steps))  # Its checks come before its first message, which nothing obeys.
 
 
-def _check_same(earlier: EarlierRun, now: Mapping[str, Any]) -> None:
-    """Refuse to put points into one table that were measured in different ways."""
-    then, name = earlier.settings, f"run {earlier.start['scan_id']}"
-    was, is_now = (each["series"] | {"simulated": each["simulated"]} for each in (then, now))
-    for key in ("simulated", "kind", "names", "values", "arguments"):
-        if was[key] != is_now[key]:
-            raise ValueError(f"{name} had {key} {was[key]}, but this call has {is_now[key]}")
-    changed = [
-        f"{setting} was {value:g} and is {now['held'][setting]:g}"
-        for setting, value in then["held"].items()
-        if not math.isclose(value, now["held"].get(setting, value), **_SAME_SETTING)
-    ]
-    if changed:
-        raise ValueError(f"to resume {name}, first set the rig as it was: {'; '.join(changed)}")
-
-
-def _points(axes: list[Axis], repeats: int | None) -> Iterator[tuple[int, tuple[int, ...]]]:
-    for repeat in itertools.islice(itertools.count(1), repeats):
-        yield from ((repeat, place) for place in places(axes))
+def _check_shown(plan: Callable[..., Any], show: list[str]) -> None:
+    """Only a plan that declares its result can be checked before it has given one."""
+    for kind in get_args(inspect.signature(plan).return_annotation)[-1:]:
+        known = name_patterns(kind)
+        for name in show if known else ():
+            if not any(re.fullmatch(each, name.removeprefix("result_")) for each in known.values()):
+                raise ValueError(f"there is no {name} to show, only {', '.join(known)}")

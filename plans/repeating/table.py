@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MOST_NAMED = 5
+_CLOCKS = ("time", "seq_num", "lab_time_s")
 
 
 @dataclass(frozen=True)
@@ -62,21 +63,29 @@ class Series(Result):
 
 def result_fields(result: Any, units: Mapping[str, str] | None = None) -> dict[str, Field]:
     """The columns that a point's result fills. A function may also give a dict or a number."""
-    is_described = isinstance(result, Mapping) or hasattr(result, "__dataclass_fields__")
+    is_described = isinstance(result, Mapping) or is_dataclass(result)
     fields = fields_of(result if is_described else {"value": result}, units, empty_too=True)
     fields.pop("summary", None)
-    values = {"ok": True, "reason": ""} | {name: each.value for name, each in fields.items()}
+    values = {name: each.value for name, each in fields.items()}
+    ok = any(np.any(value == value) for value in values.values())
+    values = {"ok": ok, "reason": "" if ok else "it gave no number"} | values
     return scalars_of(values, {name: each.description for name, each in fields.items()}, True)
+
+
+def has_answer(fields: Mapping[str, Field]) -> bool:
+    """Whether any number that tables show is known."""
+    shown = (each.value for each in fields.values() if each.description["show"])
+    return any(not isinstance(value, str) and np.isfinite(value) for value in shown)
 
 
 def beside(row: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Field]:
     """A result's fields, with `result_` in front of any that has the name of a setting."""
-    return {f"result_{name}" if name in row else name: field for name, field in fields.items()}
+    return {f"result_{k}" if k in row or k in _CLOCKS else k: each for k, each in fields.items()}
 
 
 def rows_in(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The table's rows, from the columns of a series' `primary`."""
-    return rows_of({k: v for k, v in columns.items() if k not in ("time", "seq_num", "lab_time_s")})
+    return rows_of({k: v for k, v in columns.items() if k not in _CLOCKS})
 
 
 class Table:
@@ -91,12 +100,9 @@ class Table:
         return len(self._columns.get("point", ()))
 
     def add(self, row: Mapping[str, Any], like: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Add a row, and give it as it was added. A first row also gets the columns of `like`."""
-        first = {name: column[0] for name, column in self._columns.items()} or {
-            **(like or {}),
-            **row,
-        }
-        shaped = {name: row.get(name, _blank(value)) for name, value in first.items()}
+        """Add a row, and give it as it was added. A first row gets the columns of `like`."""
+        like = {name: column[0] for name, column in self._columns.items()} or like or row
+        shaped = {name: _shaped(row.get(name, math.nan), each) for name, each in like.items()}
         for name, value in shaped.items():
             self._columns.setdefault(name, []).append(value)
         return shaped
@@ -110,7 +116,9 @@ class Table:
         return Series(self._measurement, len(self), *_verdict(columns), self._against, columns)
 
 
-def _blank(like: Any) -> Any:
+def _shaped(value: Any, like: Any) -> Any:
+    if value == value and isinstance(value, str) == isinstance(like, str):
+        return value
     return "" if isinstance(like, str) else False if isinstance(like, bool | np.bool_) else math.nan
 
 
@@ -123,6 +131,6 @@ def _verdict(columns: Mapping[str, np.ndarray]) -> tuple[bool, str]:
         return True, only
     named = ", ".join(f"{each:g}" for each in columns["point"][bad[:_MOST_NAMED]])
     why = columns.get(f"{judge[:-2]}reason", columns["reason"])[bad[0]]
-    which = f"point {named} is" if len(bad) == 1 else f"points {named} are"
-    which = which.replace(" are", f" and {len(bad) - _MOST_NAMED} more are", len(bad) > _MOST_NAMED)
+    more = f" and {len(bad) - _MOST_NAMED} more" * (len(bad) > _MOST_NAMED)
+    which = f"point {named} is" if len(bad) == 1 else f"points {named}{more} are"
     return False, "; ".join(filter(None, [only, f"{which} not ok ({why})"]))

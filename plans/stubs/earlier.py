@@ -1,22 +1,27 @@
 """Reading an archived run from within a plan, which asks the RunEngine: it knows no archive."""
 
+import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from bluesky.utils import InvalidCommand, Msg, MsgGenerator
 
 from ...files.start_document import measurement_of, notes_of
 
 READ_COMMAND = "read_run"
+# A setting that is read back, such as a temperature, wanders by about this much.
+_SAME_SETTING = {"rel_tol": 0.005, "abs_tol": 0.002}
 
 
-class EarlierRun(NamedTuple):
+@dataclass(frozen=True)
+class EarlierRun:
     """A run's start document, and the columns of those of the wanted streams that it has."""
 
     start: Mapping[str, Any]
-    streams: Mapping[str, Mapping[str, Any]]
+    streams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     #: How those streams describe their fields.
-    descriptions: Mapping[str, Mapping[str, Any]]
+    descriptions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -27,6 +32,21 @@ class EarlierRun(NamedTuple):
     def notes(self) -> dict[str, Any]:
         """What the user noted with it, such as `sample`."""
         return notes_of(self.start)
+
+    def check_same(self, then: Mapping[str, Any], now: Mapping[str, Any], *keys: str) -> None:
+        """Refuse to go on from it in another way: with other `keys`, or other settings `held`."""
+        name, then = f"run {self.start['scan_id']}", {**self.settings, **then}
+        for key in ("simulated", *keys):
+            if then[key] != now[key]:
+                raise ValueError(f"{name} had {key} {then[key]!r}, but this one has {now[key]!r}")
+        changed = [
+            f"{setting} was {was:g} and is {value:g}"
+            for setting, was in then["held"].items()
+            if was is not None and math.isfinite(was)  # One that is not in force reads NaN.
+            if not math.isclose(was, value := now["held"].get(setting, math.nan), **_SAME_SETTING)
+        ]
+        if changed:
+            raise ValueError(f"to go on from {name}, set the rig as it was: {'; '.join(changed)}")
 
 
 def read_run(run: int | str, kind: str, *streams: str) -> MsgGenerator[EarlierRun]:

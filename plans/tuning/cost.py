@@ -2,20 +2,34 @@
 
 import logging
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
 from bluesky import plan_stubs as bps
 from bluesky import preprocessors as bpp
-from bluesky.utils import FailedPause, Msg, MsgGenerator, RunEngineControlException
+from bluesky.protocols import Movable, Readable
+from bluesky.utils import (
+    FailedPause,
+    Msg,
+    MsgGenerator,
+    RunEngineControlException,
+    get_hinted_fields,
+)
 
 from ...devices.errors import InstrumentError
 from ...models.optimise.goal import Goal, error_name
+from ...models.optimise.space import LabSeconds
 from ..declaring.run import Run
+from ..opm.detectors import OpmDetector
+from ..stubs.own import outcome_of
 
 log = logging.getLogger(__name__)
+
+#: What was measured, by name: the `cost` and its absolute `uncertainty`, any `reason` why there is
+#: none, and other quantities, with errors under `<name>_uncertainty`. Those may be all there is.
+Score = dict[str, Any]
 
 # These say nothing about the settings tried: the user, an instrument or the disk has intervened.
 _FATAL = (RunEngineControlException, FailedPause, InstrumentError, OSError)
@@ -23,18 +37,9 @@ _FATAL = (RunEngineControlException, FailedPause, InstrumentError, OSError)
 MAX_EXCEPTIONS = 5
 
 
-@dataclass(frozen=True)
-class Score:
-    """A cost with its absolute uncertainty, or the reason why there is none.
-
-    `extras` are whatever else was measured, with errors under `<name>_uncertainty`.
-    """
-
-    cost: float = math.nan
-    uncertainty: float = math.nan
-    reason: str = ""
-    extras: dict[str, float] = field(default_factory=dict)
-    has_cost: bool = True  # A dict may give only quantities of other names.
+def score(cost: float = math.nan, uncertainty: float = math.nan, reason: str = "") -> Score:
+    """The part of a score that is about the cost."""
+    return {"cost": cost, "uncertainty": uncertainty, "reason": reason}
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,58 @@ class Cost:
     alias: str = "cost"
 
 
+@dataclass(frozen=True)
+class Tunables:
+    """What a rig offers for tuning. The first of its `costs` is the default."""
+
+    movables: Mapping[str, Movable[Any]] = field(default_factory=dict)
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    costs: dict[str, Cost] = field(default_factory=dict)
+    stage: tuple[Any, ...] = ()
+    moving_s: LabSeconds | None = None
+
+
+def function_cost(function: Callable[[], Any]) -> Cost:
+    """From a stub or plain function that returns a cost, a cost and its uncertainty, or a dict."""
+
+    def measure(*_: object) -> MsgGenerator[Score]:
+        return _score_of((yield from outcome_of(function)))
+
+    return Cost(getattr(function, "__name__", type(function).__name__), measure)
+
+
+def detector_cost(detector: Readable[Any]) -> Cost:
+    """From a detector's one hinted field, or its only field. Its others may have limits.
+
+    One of the OPM's figures has an error, a reason and a better direction too.
+    """
+    figure = detector if isinstance(detector, OpmDetector) else None
+
+    def measure(*_: object) -> MsgGenerator[Score]:
+        read = yield from outcome_of(lambda: bps.trigger_and_read([detector]))
+        if figure:
+            return score(*(read[name] for name in (*figure.fields[:2], f"{figure.name}_reason")))
+        first, *others = get_hinted_fields(detector) or read
+        return _score_of(read if others else read | {"cost": read[first]})
+
+    name = figure.fields[0] if figure else detector.name
+    return Cost(name, measure, bool(figure and figure.maximise), stage=(detector,))
+
+
+def _score_of(outcome: Any) -> Score:
+    """A dict may be M-LOOP's, with `uncer` and `bad`."""
+    if not isinstance(outcome, Mapping):
+        cost, uncertainty = outcome if isinstance(outcome, Iterable) else (outcome, math.nan)
+        return score(math.nan if cost is None else float(cost), float(uncertainty))
+    if outcome.get("bad"):
+        return score(reason="the cost function marked it as bad")
+    return {
+        "uncertainty" if name == "uncer" else name: math.nan if value is None else float(value)
+        for name, value in outcome.items()
+        if value is None or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf")
+    }
+
+
 class OutOfTime(Exception):
     """Thrown into a measurement at its first checkpoint past the time budget."""
 
@@ -67,39 +124,36 @@ class Scorer:
         self._deadline_s = math.inf
         self._exceptions = 0
 
-    def measure(
-        self, number: int, to_beat: float | None, deadline_s: float
-    ) -> MsgGenerator[dict[str, Any]]:
-        """What was measured, by name, with a `reason` and a cost of NaN if it failed."""
-        score = yield from self._score(number, to_beat, deadline_s)
-        values, names = dict(score.extras), self._goal.names
+    def measure(self, number: int, to_beat: float | None, deadline_s: float) -> MsgGenerator[Score]:
+        """What was measured, with a `reason` and a cost of NaN if it failed."""
+        self._deadline_s, names = deadline_s, self._goal.names
+        found = yield from self._score(number, to_beat)
+        values = {name: value for name, value in found.items() if name not in score()}
         if values and not self._cost.extras:
-            yield from self._record(number, values)
-        for name in ("cost", self._cost.name, self._cost.alias) if score.has_cost else ():
-            values = {name: score.cost, error_name(name): score.uncertainty} | values
-        has_failed = score.has_cost and not math.isfinite(score.cost)
+            self._recorded = self._recorded or list(values)  # A stream's fields are fixed.
+            row = {name: values.get(name, math.nan) for name in self._recorded}
+            yield from self._run.record("measured", **row | {"trial": number})
+        for name in ("cost", self._cost.name, self._cost.alias) if "cost" in found else ():
+            values = {
+                name: found["cost"],
+                error_name(name): found.get("uncertainty", math.nan),
+            } | values
+        has_failed, reason = not math.isfinite(found.get("cost", 0)), found.get("reason", "")
         if not has_failed and (missing := [name for name in names if name not in values]):
             raise ValueError(f"the cost must return a dict with {missing}, not only {[*values]}")
         if has_failed or math.isnan(self._goal.read(values)[0, 0]):
             wrong = [name for name in names[1:] if not math.isfinite(values.get(name, 0))]
-            reason = score.reason or f"{wrong[0] if wrong else 'the cost'} is not finite"
-            return values | {"cost": math.nan, "uncertainty": math.nan, "reason": reason}
-        cost, uncertainty = values[names[0]], values.get(error_name(names[0]), math.nan)
-        return values | {"cost": cost, "uncertainty": uncertainty, "reason": score.reason}
+            return values | score(reason=reason or f"{[*wrong, 'the cost'][0]} is not finite")
+        return values | score(values[names[0]], values.get(error_name(names[0]), math.nan), reason)
 
-    def _record(self, number: int, values: dict[str, float]) -> MsgGenerator[None]:
-        """A stream's fields are fixed, so they are the first dict's, less any . or /."""
-        self._recorded = self._recorded or list(values)
-        row = {re.sub("[./]", "_", name): values.get(name, math.nan) for name in self._recorded}
-        yield from self._run.record("measured", **row | {"trial": number})
-
-    def _score(self, number: int, to_beat: float | None, deadline_s: float) -> MsgGenerator[Score]:
-        self._deadline_s = deadline_s
+    def _score(self, number: int, to_beat: float | None) -> MsgGenerator[Score]:
         stub = self._cost.measure(self._run, number, to_beat)
         try:
-            measured = cast(Score, (yield from bpp.plan_mutator(stub, self._watch)))
+            found = cast(Score, (yield from bpp.plan_mutator(stub, self._watch)))
+            if found.get("uncertainty", 0) < 0:
+                raise ValueError(f"the cost's uncertainty is negative: {found['uncertainty']}")
         except OutOfTime:
-            return Score(reason="the time budget ran out")
+            return score(reason="the time budget ran out")
         except _FATAL:
             raise
         except Exception as error:
@@ -107,9 +161,9 @@ class Scorer:
             if self._exceptions >= MAX_EXCEPTIONS:
                 raise
             log.warning("trial %d failed: %r", number, error)
-            return Score(reason=repr(error))
+            return score(reason=repr(error))
         self._exceptions = 0
-        return measured
+        return found
 
     def _watch(self, msg: Msg) -> tuple[MsgGenerator[None] | None, None]:
         if msg.command == "checkpoint" and self._run.lab_time_s > self._deadline_s:

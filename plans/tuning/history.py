@@ -1,65 +1,71 @@
 """Trials of earlier optimisations, to resume or to learn from."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from bluesky.utils import MsgGenerator
 
-from ...files.start_document import measurement_of
+from ...models.opm import modulation_index
 from ...models.optimise import Optimisation, summarise_trials
 from ...models.optimise.goal import Goal
 from ...models.optimise.judge import Judge
 from ...models.optimise.space import Space
 from ..opm.sensitivity import BAND_HZ
-from ..stubs.earlier import read_run, rows_of
+from ..stubs.earlier import EarlierRun, read_run, rows_of
 
 # The version of the start document's `optimisation` entry, and of the trials that follow it.
 FORMAT = 2
 
 
-@dataclass(frozen=True)
-class History:
-    """An archived optimisation: its start document, and the data of its primary events."""
+class History(EarlierRun):
+    """An archived optimisation."""
 
-    start: Mapping[str, Any]
-    rows: list[dict[str, Any]]
-    #: What the user noted with it, such as `sample`.
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """Its trials."""
+        return rows_of(self.streams.get("primary", {}))
 
     @property
-    def settings(self) -> Mapping[str, Any]:
-        """The plan's arguments, and its entry `optimisation`."""
-        return measurement_of(self.start)["settings"]
+    def problem(self) -> Mapping[str, Any]:
+        """Its entry `optimisation`, which a run of another plan lacks."""
+        return self.settings.get("optimisation", {})
 
     @property
     def spent_s(self) -> float:
         """Laboratory time up to its last trial, that of any run which it resumed included."""
-        own_s = self.rows[-1]["lab_time_s"] if self.rows else 0.0
-        return self.settings["optimisation"]["spent_s"] + own_s
+        return self.problem["spent_s"] + (self.rows[-1]["lab_time_s"] if self.rows else 0.0)
 
-    def check_comparable(self, described: Mapping[str, Any], simulated: bool) -> None:
-        """Refuse trials that measured something else than the optimisation `described` will."""
-        theirs, name = self.settings["optimisation"], f"run {self.start['scan_id']}"
-        for what, earlier, now in [
-            ("simulated", self.settings["simulated"], simulated),
-            ("cost", theirs["cost"], described["cost"]),
-            ("maximise", theirs["maximise"], described["maximise"]),
-            ("band_hz", _band_of(theirs), _band_of(described)),
-            ("parameters", sorted(theirs["bounds"]), sorted(described["bounds"])),
-        ]:
-            if earlier != now:
-                raise ValueError(f"{name} had {what} {earlier!r}, but this one has {now!r}")
-        if self.rows and (missing := set(Goal.stated_in(described).names[1:]) - set(self.rows[0])):
-            raise ValueError(f"{name} did not record {missing} with its trials")
-        held, holds = theirs["held"].keys(), described["held"].keys()
-        if held - holds and holds - held:  # Such as a modulation in Hz, in place of `f_mod`.
-            raise ValueError(f"{name} held {held - holds}, but {holds - held} is now in its place")
-        for setting, now in described["held"].items():
-            earlier = theirs["held"].get(setting, now)
-            if not math.isclose(earlier, now, rel_tol=0.005, abs_tol=0.005):
-                raise ValueError(f"{name} held {setting} at {earlier:g}, but it is now {now:g}")
+    def optimum(self) -> dict[str, Any]:
+        """Its recommended settings and what was measured there: a row of the paper's Table 2."""
+        found = result_of(self.problem, self.rows, "")
+        row = {"method": self.problem["method"], "parameters": len(self.problem["bounds"])}
+        row |= {"cost": found.cost_name, "trials": found.trials, "ok": found.ok}
+        row |= {
+            "remeasured": found.remeasured_cost,
+            "uncertainty": found.remeasured_cost_uncertainty,
+        }
+        row |= found.measured | found.recommended | found.held
+        if {"a_mod", "f_mod"} <= row.keys():
+            row["modulation_index"] = modulation_index(row["a_mod"], row["f_mod"])
+        return row
+
+    def check_comparable(self, problem: Mapping[str, Any], simulated: bool) -> None:
+        """Refuse trials that measured something else than an optimisation of this problem will."""
+        then, now = (
+            {
+                **each,
+                "band_hz": [*(each.get("band_hz") or BAND_HZ)],
+                "parameters": {*each["bounds"]},
+            }
+            for each in (self.problem, {**problem, "simulated": simulated})
+        )
+        self.check_same(then, now, "cost", "maximise", "band_hz", "parameters")
+        if self.rows and (missing := set(Goal.stated_in(problem).names[1:]) - set(self.rows[0])):
+            raise ValueError(
+                f"run {self.start['scan_id']} did not record {missing} with its trials"
+            )
 
     def as_resumed(self) -> list[dict[str, Any]]:
         """Its trials, keeping their numbers, so that they count towards the budget."""
@@ -75,8 +81,7 @@ class History:
         return [row | {"kind": "earlier", "trial": 0} for row in self._current()]
 
     def _current(self) -> list[dict[str, Any]]:
-        described = self.settings["optimisation"]
-        return Judge.current(Space(described["bounds"]), Goal.stated_in(described), self.rows)
+        return Judge.current(Space(self.problem["bounds"]), Goal.stated_in(self.problem), self.rows)
 
 
 def result_of(
@@ -89,14 +94,9 @@ def result_of(
     return replace(result, left_at={}, at_recommended=False) if described.get("scheme") else result
 
 
-def _band_of(described: Mapping[str, Any]) -> tuple[float, ...]:
-    band_hz = described.get("band_hz")
-    return BAND_HZ if band_hz is None else tuple(map(float, band_hz))
-
-
 def read_history(run: Any) -> MsgGenerator[History]:
     """The optimisation with this scan id, negative index or uid."""
-    earlier = yield from read_run(run, "optimise", "primary")
-    if earlier.settings["optimisation"]["format"] > FORMAT:
+    history = History(**vars((yield from read_run(run, "optimise", "primary"))))
+    if history.problem["format"] > FORMAT:
         raise ValueError(f"run {run!r} was made by a newer spinsky: upgrade to read it")
-    return History(earlier.start, rows_of(earlier.streams.get("primary", {})), earlier.notes)
+    return history

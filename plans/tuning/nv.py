@@ -9,8 +9,7 @@ from ...devices.nv import NvRig
 from ..declaring.run import Run
 from ..stubs.moving import move
 from ..stubs.odmr import measure, record_points
-from .cost import Cost, Score
-from .tunables import Tunables
+from .cost import Cost, Score, Tunables, score
 
 BLOCK_POINTS = 120
 SURVEY_BLOCKS = 6
@@ -43,7 +42,7 @@ class _LineFollower:
 
     def measure(self, run: Run, trial: int, to_beat: float | None) -> MsgGenerator[Score]:
         measured = yield from self._measure_line(run, trial)
-        if not measured.uncertainty < VAGUE_SHARE * measured.cost:
+        if not measured["uncertainty"] < VAGUE_SHARE * measured["cost"]:
             # Again, now in a window that suits the line.
             measured = yield from self._measure_line(run, trial)
         return measured
@@ -54,27 +53,29 @@ class _LineFollower:
 
         if self._window_mhz is None:
             axis_mhz = np.linspace(*self._nv.window_mhz, SURVEY_BLOCKS * BLOCK_POINTS)
-            freq_mhz, signal = yield from self._sweep(run, trial, "survey", axis_mhz)
+            freq_mhz, signal, _ = yield from self._sweep(run, trial, "survey", axis_mhz)
             survey = fit_spectrum(freq_mhz.ravel(), signal.ravel())
             if not survey.ok:
-                return Score(reason=survey.reason)
+                return score(reason=survey.reason)
             self._window_mhz = steepest_line_window_mhz(survey)
         low_mhz, high_mhz = np.clip(self._window_mhz, *self._nv.source.freq_mhz.limits)
         line_mhz = np.tile(np.linspace(low_mhz, high_mhz, BLOCK_POINTS), LINE_SWEEPS)
-        freq_mhz, signal = yield from self._sweep(run, trial, "sweeps", line_mhz)
-        line = line_sensitivity(freq_mhz, signal, self._nv.detector.exposure_s.get())
+        freq_mhz, signal, time_s = yield from self._sweep(run, trial, "sweeps", line_mhz)
+        # The time from point to point, so that stepping and reading out count with the exposure.
+        point_s = float(np.median(np.ptp(time_s, axis=1))) / (BLOCK_POINTS - 1)
+        line = line_sensitivity(freq_mhz, signal, point_s)
         self._window_mhz = line.window_mhz
-        extras = {"fwhm_mhz": line.fwhm_mhz}
-        return Score(line.ut_per_rthz, line.error_ut_per_rthz, line.reason, extras)
+        cost = score(line.ut_per_rthz, line.error_ut_per_rthz, line.reason)
+        return cost | {"fwhm_mhz": line.fwhm_mhz}
 
     def _sweep(
         self, run: Run, trial: int, stream: str, freq_mhz: np.ndarray
     ) -> MsgGenerator[np.ndarray]:
-        """The frequencies played and the signal, each with a block in every row."""
+        """The frequencies played, the signal and the times, each with a block in every row."""
         blocks = []
         for block_mhz in freq_mhz.reshape(-1, BLOCK_POINTS):
             points = yield from measure(self._nv, block_mhz)
             yield from record_points(run, stream, [points], trial=trial)
-            blocks.append((points.freq_mhz, points.signal))
+            blocks.append((points.freq_mhz, points.signal, points.time_s))
         yield from move((self._nv.sweeper.rest, None))
         return np.stack(blocks, axis=1)

@@ -14,8 +14,7 @@ from ..opm.nulling import find_null, present_null
 from ..opm.sensitivity import BAND_HZ, analyse_noise, check_record, measure_noise, measure_slope
 from ..opm.sweeps import settle
 from ..stubs.moving import move
-from .cost import Cost, Score
-from .tunables import Tunables
+from .cost import Cost, Score, Tunables, score
 
 # The paper's Table 1, after the temperature, whose range is the species'.
 BOUNDS = {
@@ -59,13 +58,11 @@ def opm_tunables(opm: OpmRig, duration_s: float | None, parameters: Any, band_hz
 
     def floor(run: Run, trial: int, to_beat: float | None) -> MsgGenerator[Score]:
         found = yield from trials.measure(run, trial, record_s, to_beat or math.inf)
-        cost = found.ft_per_rthz, found.noise.error_ft_per_rthz
-        return Score(*cost, found.reason, _extras(found))
+        return _score(found, "ft_per_rthz")
 
     def slope(run: Run, trial: int, to_beat: float | None) -> MsgGenerator[Score]:
         found = yield from trials.measure(run, trial, glance_s, math.inf)
-        cost = found.slope_mv_per_nt, found.line.slope_error_mv_per_nt
-        return Score(*cost, found.reason, _extras(found))
+        return _score(found, "slope_mv_per_nt")
 
     def moving_s(current: Point, proposed: Point) -> float:
         if "temperature_c" not in proposed:
@@ -123,9 +120,9 @@ class _Trials:
         return analyse_noise(run.streams, opm.sensor.min_peak_v, band_hz=self._band_hz)
 
 
-def _extras(found: models.Sensitivity) -> dict[str, float]:
+def _score(found: models.Sensitivity, cost: str) -> Score:
     values = vars(found.null) | vars(found.line) | vars(found.noise) | vars(found)
-    return {name: values[name] for name in EXTRAS} | {
-        "slope_mv_per_nt_uncertainty": found.line.slope_error_mv_per_nt,
-        "ft_per_rthz_uncertainty": found.noise.error_ft_per_rthz,
-    }
+    extras = {name: values[name] for name in EXTRAS}
+    extras["slope_mv_per_nt_uncertainty"] = found.line.slope_error_mv_per_nt
+    extras["ft_per_rthz_uncertainty"] = found.noise.error_ft_per_rthz
+    return extras | score(getattr(found, cost), extras[f"{cost}_uncertainty"], found.reason)

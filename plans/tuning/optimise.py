@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from bluesky.protocols import Movable, Readable, Stageable
-from bluesky.utils import MsgGenerator, root_ancestor
+from bluesky.protocols import Movable, Readable
+from bluesky.utils import MsgGenerator
 from gest_api import Generator
 
 from ...devices.detector import Detector
@@ -25,9 +25,8 @@ from ..stubs.earlier import rows_of
 from ..stubs.moving import move
 from .history import FORMAT, History, read_history, result_of
 from .loop import Loop
-from .problem import Problem, problem_of
+from .problem import Problem
 from .trials import Budget, read_settings
-from .tunables import Tunables
 
 MAX_TRIALS = 100_000
 _STOPPED_TWICE = "it was stopped before its final trial, so the settings were put back"
@@ -137,22 +136,17 @@ def optimise(
     resumed = None if resume is None else (yield from read_history(resume))
     if resumed:
         args = _inherited(args, resumed)
-    tunables, problem, holding = problem_of(rig, args)
-    devices = _devices(rig, tunables, problem)
-    rig = rig or NoRig()
-    others = {
-        name: each for name, each in tunables.movables.items() if name not in problem.movables
-    }
-    described = _described(problem, args, (yield from read_settings(others)) | holding, resumed)
+    problem, rig = Problem(rig, args), rig or NoRig()
+    held = (yield from read_settings(problem.others)) | problem.holding
+    described = _described(problem, args, held, resumed)
     copied = yield from _copied_trials(resumed, warm_start, described, rig)
     budget = _budget(args, described["spent_s"], copied)
     optimiser = _optimiser(problem, args, described, len(copied))
     is_study = args["scheme"] is not None
     starts = int(is_study and not resumed) if starts is None else starts
     first_points = _starts(optimiser, starts, budget)
-    if args["max_step"] and (
-        blind := set(args["max_step"]) - set((yield from read_settings(problem.movables)))
-    ):
+    stepped = {name: problem.movables[name] for name in args["max_step"] or ()}
+    if blind := set(stepped) - set((yield from read_settings(stepped))):
         raise ValueError(f"max_step needs the present value of {blind}, which cannot be read")
     total = budget.max_trials + sum(not row["trial"] for row in copied)
     run = yield from begin(
@@ -161,10 +155,8 @@ def optimise(
         y="cost",
         settings={"optimisation": described, "num_points": total},
         units=dict.fromkeys(("cost", "uncertainty"), described["cost_units"]),
-        prepare=move(*((others[name], value) for name, value in holding.items()))
-        if holding
-        else None,
-        stage=devices,
+        prepare=move(*((problem.others[name], value) for name, value in problem.holding.items())),
+        stage=problem.devices,
         result=lambda: replace(result(), ok=False, reason=_STOPPED_TWICE, left_at={}),
         arguments=args | {"method": described["method"]},
         notes=resumed.notes if resumed else None,
@@ -183,7 +175,7 @@ def optimise(
     finally:
         optimiser.finalize()
     if stays:
-        run.keep(*(device for device in devices if isinstance(device, Instrument)))
+        run.keep(*(device for device in problem.devices if isinstance(device, Instrument)))
     return result()
 
 
@@ -221,16 +213,6 @@ def _starts(optimiser: Optimiser, starts: Any, budget: Budget) -> list[Point]:
         if not space.admits(point):
             raise ValueError(f"the start {point} is outside the bounds, or not allowed")
     return [settings_of(space, point) for point in points]
-
-
-def _devices(rig: Rig | None, tunables: Tunables, problem: Problem) -> list[Any]:
-    """What to stage, each once."""
-    used = [*problem.movables.values(), *problem.cost.stage]
-    roots = [root_ancestor(each) if hasattr(each, "parent") else each for each in used]
-    if rig is None and any(isinstance(each, Instrument) for each in roots):
-        raise ValueError("to tune or read a rig's instruments, give the rig as the first argument")
-    others = [each for each in roots if each not in tunables.stage and isinstance(each, Stageable)]
-    return [*dict.fromkeys(others), *tunables.stage]
 
 
 def _described(

@@ -16,9 +16,10 @@ from ...models.optimise.goal import error_name
 from ...models.optimise.space import Point
 from ...models.optimise.trials import ticks_of
 from ...models.optimise.verdict import READBACK, settings_of
+from ...models.optimise.way import way
 from ..declaring.run import Run
 from ..stubs.moving import move
-from .cost import Scorer
+from .cost import Scorer, score
 from .problem import Problem
 
 Row = dict[str, Any]
@@ -47,6 +48,7 @@ class Trialist:
         # Unknown at first, so that everything is set: a heater that is off still has a set-point.
         self._here: Point | None = None
         self._last_asked, self._warmed_up = origin, False
+        self._trail = [origin]  # All the settings that were passed through.
         self._scorer = Scorer(problem.cost, problem.goal, run)
         named = [name for name in problem.goal.names if name != "cost"]
         self._measured = [*problem.cost.extras, *named, *map(error_name, named)]
@@ -67,10 +69,11 @@ class Trialist:
     ) -> MsgGenerator[None]:
         """Move, measure and record. The cost may end early if it will not reach `to_beat`."""
         number, started_s, price_s = self.count + 1, self._run.lab_time_s, self.price_s(point)
-        yield from self.move(point)
-        read = yield from read_settings(self._problem.movables)
-        values = yield from self._scorer.measure(number, to_beat, self._budget.max_lab_s)
-        values |= {READBACK + name: value for name, value in read.items()}
+        values = score(reason="no way that `allowed` permits leads there")
+        if (yield from self.move(point)):
+            read = yield from read_settings(self._problem.movables)
+            values = yield from self._scorer.measure(number, to_beat, self._budget.max_lab_s)
+            values |= {READBACK + name: value for name, value in read.items()}
         values["ticks"] = price_s / (self.price_s(point, point) or math.inf)
         yield from self.record(values | point | {"trial": number, "kind": kind}, at_start)
         # A run's first trial may include a warm-up, so it sets the pace only for want of a price.
@@ -93,10 +96,10 @@ class Trialist:
         self.rows.append(row)
         yield from self._run.record("primary", **row)
 
-    def move(self, point: Point) -> MsgGenerator[None]:
-        """Go to a point, by steps that are small enough."""
+    def move(self, point: Point) -> MsgGenerator[bool]:
+        """Go to a point, by steps that are allowed and small enough, if there are any."""
         space, movables = self._problem.space, self._problem.movables
-        for step in (*space.path(point | self._last_asked, point), point):
+        for step in (steps := self._way_to(point)):
             here, self._here = self._here or {}, None  # unknown, if the move is interrupted
             changed = [name for name in space.names if here.get(name) != step[name]]
             try:
@@ -105,14 +108,16 @@ class Trialist:
                 self._last_asked = self._last_asked | (yield from read_settings(movables))
                 raise
             self._here = self._last_asked = {name: step[name] for name in space.names}
+            self._trail.append(self._here)
         yield from bps.checkpoint()
+        return bool(steps)
 
     def step_back(self) -> MsgGenerator[None]:
         """After a mishap, return by steps. Unstaging makes the last one for a rig's settings."""
         if not self.origin:
             return
         movables = self._problem.movables
-        path = self._problem.space.path(self._last_asked, self.origin)
+        path = self._way_to(self.origin)[:-1]
         own = [
             (each, self.origin[k]) for k, each in movables.items() if not isinstance(each, Setting)
         ]
@@ -120,6 +125,12 @@ class Trialist:
             for step in path:
                 yield from move(*((each, step[name]) for name, each in movables.items()))
             yield from move(*own)
+
+    def _way_to(self, point: Point) -> list[Point]:
+        """If no other is found to a point that was visited, the way by which it was left."""
+        back = self._trail[::-1]
+        steps = way(self._problem.space, point | self._last_asked, point)
+        return steps or (back[: back.index(point) + 1] if point in back else [])
 
     def price_s(self, there: Mapping[str, Any], here: Mapping[str, Any] | None = None) -> float:
         """How long a trial should take, by default from where the rig is."""

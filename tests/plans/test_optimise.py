@@ -233,3 +233,31 @@ def test_runs_that_measured_something_else_are_refused(bench, monkeypatch):
         bench.run(max_trials=2)
     with pytest.raises(ValueError, match="newer spinsky"):
         bench.run(warm_start=bench.uid)
+
+
+RULES = {
+    "corner": lambda p: p["u"] - p["v"] <= 1.2,
+    "band": lambda p: abs(p["u"] + p["v"] / 2) < 0.2,
+    "island": lambda p: math.hypot(p["u"] - 0.4, p["v"] + 0.5) > 0.45,
+    "wall": lambda p: not -0.6 < p["v"] < -0.4,
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_no_move_breaks_the_rule_on_its_way_whichever_device_is_quicker(bench, rule):
+    moves = []
+
+    def watch(msg):
+        if msg.command == "set":
+            moves.append((bench.position, msg.obj.name, *msg.args))
+
+    bench.lab.RE.msg_hook = watch
+    result, trials = bench.run(method="de", allowed=RULES[rule], max_trials=10)
+    for before, name, value in moves:
+        assert all(
+            RULES[rule](before | {name: each}) for each in np.linspace(before[name], value, 9)
+        )
+    assert result.left_at == bench.position
+    is_cut_off = (rule == "wall") & (trials["v"] < -0.5)
+    assert is_cut_off.any() == (rule == "wall")
+    assert ["no way" in reason for reason in trials["reason"]] == is_cut_off.tolist()

@@ -63,7 +63,7 @@ def test_a_scheme_starts_afresh_and_gives_the_papers_table_and_figures(lab):
     assert abs(np.polyfit(field_nt, mv, 1)[0]) == pytest.approx(true.slope_mv_per_nt, rel=0.03)
     assert axes["noise0"].lines[1].get_ydata()[0] == pytest.approx(trials["ft_per_rthz"][-1])
 
-    with pytest.raises(ValueError, match="held a_mod"):
+    with pytest.raises(ValueError, match="a_mod was"):
         run(lab, lab.opm, cost="C1", parameters=3, warm_start=uid)
 
 

@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from bluesky.plan_stubs import mv, null
+from bluesky.plan_stubs import mv, null, trigger_and_read
 from ophyd import Signal
 
 from spinsky import open_lab
 from spinsky.callbacks.views import view_of
-from spinsky.plans import raster_odmr, series, widefield_odmr
+from spinsky.plans import hanle_1d, null_field, raster_odmr, series, widefield_odmr
+from spinsky.plans.repeating.table import result_fields
 from support.interrupting import fail_at, messages_in, pause_at
+from support.quick_plans import quick_calls
+from support.shown_runs import shown  # noqa: F401
 
 QUICK = {"points": 120, "sweeps": 2}
 ZOOM = {"windows_mhz": (2615, 2665), "points": 30, "sweeps": 2}
@@ -49,11 +52,60 @@ def test_the_field_follows_a_coil_in_the_table_the_plot_and_the_reanalysis(lab):
 
 
 def test_a_failed_first_point_is_nan_and_costs_the_others_nothing(lab):
-    result = lab.RE(series(lab.nv, "raster_odmr", {"power_dbm": [-40, -5, 5]}, ZOOM)).plan_result
+    result = lab.RE(
+        series(lab.nv, "raster_odmr", {"source.power_dbm": [-40, -5, 5]}, ZOOM)
+    ).plan_result
     widths = result.table["lines_fwhm_1_mhz"]
     assert np.isnan(widths[0]) and widths[1] < widths[2]
     assert not result.ok and "point 1 is not ok" in result.reason
     assert "magnitude_mt" not in result.table
+    assert result.table["lines_kind"].tolist() == ["", "dips", "dips"]
+    view = view_of(lab.archive.documents(-1))
+    assert "lines_fwhm_1_mhz" in view.descriptors["primary"]["hints"]["primary"]["fields"]
+    assert view.axes["lines_fwhm_1_mhz"].lines[-1].get_xdata() == [-40]  # The cross.
+    # The measurement is told of the power, or else it might use one of its own.
+    assert '"power_dbm": 5' in lab.archive.columns(-1, "raster_odmr_baseline")["measurement"][-1]
+
+
+def test_nothing_that_a_function_gives_is_lost_whichever_point_fails(lab):
+    knob = Signal(name="knob", value=0)
+    given = [None, {"a.b": 1.0, "time": 5}, {"a.b": np.nan}, {"a.b": 3.0, "late": 7}]
+    table = lab.RE(series(None, lambda _: given[knob.get()], {knob: range(4)})).plan_result.table
+    np.testing.assert_array_equal(table["a_b"], [np.nan, 1, np.nan, 3])
+    assert table["ok"].tolist() == [False, True, False, True] and table["result_time"][1] == 5
+    further = lab.archive.columns(-1, "further")
+    assert [further[key][0] for key in ("point", "name", "value")] == [4, "late", "7"]
+    assert lab.RE(series(None, lambda _: None, repeats=2)).plan_result.points == 2
+
+
+def test_a_pause_anywhere_changes_no_row(lab):
+    knob, meter = Signal(name="knob", value=0), Signal(name="meter", value=2.5)
+
+    def plan():
+        return series(None, lambda _: trigger_and_read([meter]), {knob: [1, 2]})
+
+    for step in range(3, messages_in(lab.RE, plan()) - 1, 3):
+        pause_at(lab.RE, plan(), step)
+        table = lab.RE.resume().plan_result.table
+        assert table[["knob", "meter"]].to_numpy().tolist() == [[1, 2.5], [2, 2.5]]
+
+
+def test_an_opm_series_resumes_and_cannot_vary_what_its_measurement_sets(lab):
+    opm, line = lab.opm, {"points": 21}
+    lab.RE(series(opm, hanle_1d, {opm.coils.x: [-110]}, line))
+    again = lab.RE(series(opm, hanle_1d, {opm.coils.x: [-110]}, line, repeats=2, resume=-1))
+    assert again.plan_result.points == 2
+    with pytest.raises(ValueError, match="cannot vary opm_coils_x_nt, since its measurement sets"):
+        lab.RE(series(opm, null_field, {opm.coils.x: [0, 50]}))
+
+
+def test_every_column_of_every_plan_may_be_shown(lab, shown):  # noqa: F811
+    for name, rig, options in quick_calls():
+        if name != "series":
+            columns = list(result_fields(shown[name].result))
+            steps = series(lab.rigs[rig], name, None, options, show=columns)
+            assert next(iter(steps)).command == "configure"  # It has passed its checks.
+            steps.close()
 
 
 def test_a_grid_of_own_devices_repeats_on_time_and_records_what_they_read_back(lab):
@@ -122,6 +174,8 @@ def test_each_point_of_a_wide_field_series_has_its_own_maps(lab):
         ({"points": [60]}, {"arguments": {"points": 90}}, "in both"),
         ({"coils.x": range(2000), "coils.y": range(2000)}, {}, "at most 1,000,000"),
         (None, {"repeats": 0}, "repeats must be"),
+        (None, {"show": "lines_fwhm"}, "no lines_fwhm to show, only .*lines_fwhm_mhz"),
+        ({"source.power_dbm": [0]}, {"arguments": {"power_dbm": 1}}, "in both"),
     ],
 )
 def test_a_slip_is_refused_before_any_run(lab, over, options, words):
