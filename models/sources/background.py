@@ -1,15 +1,13 @@
 """The smooth part of a map that its sources need not explain."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
 
 class Background:
-    """A polynomial in x and y for each channel, fitted to the measured pixels."""
+    """Polynomials in x and y, of one degree or one for each channel, over the measured pixels."""
 
-    def __init__(self, measured: np.ndarray, degrees: Sequence[int]) -> None:
+    def __init__(self, measured: np.ndarray, *degrees: int) -> None:
         top, self._measured = max(degrees), measured
         down, across = (legvander(np.linspace(-1, 1, size), top) for size in measured.shape)
         self._down, self._across = down.astype(np.float32), across.astype(np.float32)

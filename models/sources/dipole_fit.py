@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from .field_map import FieldMap
-from .fourier import along, irfft2, padded_shape, rfft2, wave_numbers
+from .fourier import Waves
 
 # A dipole is fitted to the pixels within this many depths of it, along x and y.
 # Where other sources spoil that fit, it is fitted to fewer, with a curved background.
@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_SLOPES = 30, 2e7
 def dipole_field_ut(field: FieldMap, dipoles: np.ndarray) -> np.ndarray:
     """The channels `(channel, y, x)` that dipoles make."""
     total = np.zeros(field.values_ut.shape, np.float32)
-    x_um, y_um = field.x_um, field.y_um[:, None]
+    y_um, x_um = map(np.multiply, np.indices(field.shape, sparse=True), field.pixel_um[::-1])
     for x, y, z, *moment in dipoles:
         offsets = [np.float32(each) for each in (x_um - x, y_um - y, -z)]
         inverse = 1 / (offsets[0] ** 2 + (offsets[1] ** 2 + offsets[2] ** 2))
@@ -41,16 +41,12 @@ def likely_places(field: FieldMap, residual_ut: np.ndarray) -> np.ndarray:
             rows, columns = (size // 2 for size in values.shape[1:])
             values = values[:, : 2 * rows, : 2 * columns].reshape(-1, rows, 2, columns, 2)
             values, pixel = values.sum(axis=(2, 4)) / 2, 2 * pixel
-        rows, columns = values.shape[1:]
-        shape = padded_shape((rows, columns), tuple(6 * depth_um / pixel[::-1]))
-        kx, ky = wave_numbers(shape, tuple(pixel))
-        k, gains = np.hypot(kx, ky), np.array([along(each, kx, ky) for each in field.axes])
-        bz = np.sum(gains.conj() * rfft2(values, shape), axis=0)
-        power, fall = np.sum(np.abs(gains) ** 2, axis=0), np.zeros((rows, columns))
-        for direction in np.eye(3):
-            kernel = k * np.exp(-k * depth_um) * along(direction, kx, ky)
-            match = irfft2(kernel.conj() * bz, shape)[:rows, :columns]
-            fall += match**2 / np.mean(power * np.abs(kernel) ** 2)
+        waves = Waves(values.shape[1:], pixel, 6 * depth_um / pixel[::-1])
+        gains = waves.along(field.axes)
+        kernels = waves.along(np.eye(3)) * np.float32(waves.k * np.exp(-waves.k * depth_um))
+        matches = waves.maps(kernels.conj() * np.sum(gains.conj() * waves.of(values), axis=0))
+        powers = np.mean(np.sum(np.abs(gains) ** 2, axis=0) * np.abs(kernels) ** 2, axis=(1, 2))
+        fall = np.tensordot(1 / powers, matches[waves.view] ** 2, 1)
         is_peak = (fall == ndimage.maximum_filter(fall, 5)) & (fall > fall.max() / 100)
         places = (np.argwhere(is_peak)[:, ::-1] + 0.5) * pixel - np.divide(field.pixel_um, 2)
         found.append(np.c_[places, np.full(len(places), -depth_um), fall[is_peak]])
@@ -128,8 +124,8 @@ class Window:
         rows = np.vstack([weights, residual]).reshape(len(weights) + 1, -1, self.size)
         maps = np.zeros((*rows.shape[:2], *self._used.shape))
         maps[..., self._used] = rows
-        spectra = rfft2(maps)
-        moved = irfft2(np.sum(spectra[:-1] * spectra[-1].conj(), axis=1), self._used.shape)
+        spectra = np.fft.rfft2(maps)
+        moved = np.fft.irfft2(np.sum(spectra[:-1] * spectra[-1].conj(), axis=1), self._used.shape)
         white = np.sum(weights**2, axis=1) * max(np.mean(residual**2), self._field.least_ut**2)
         return np.sqrt(np.maximum(np.sum(moved**2, axis=(1, 2)) / self.size, white))
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from ..annotations import checks_arguments
 from ..formatting import Result, with_error
 from ..results import Quantity
+from ..units import units_of
 from . import quality
-from .background import Background
 from .dipole_fit import REACH, SHORT_REACH, Window, dipole_field_ut, likely_places
 from .field_map import FieldLike, FieldMap, field_map
 from .result import MAP, MapResult, Variables
@@ -78,12 +78,10 @@ class DipoleFit(MapResult, Dipole):
         return Dipole.summary(self) + others
 
     def _variables(self) -> Variables:
-        units = {"moment_a_m2": "A·m²", "moment_errors_a_m2": "A·m²"}
-        units |= {"position_um": "µm", "position_errors_um": "µm"}
         found: Variables = {"dipole_ok": ("dipole", [each.ok for each in self.dipoles])}
-        for name, unit in units.items():
-            rows = [getattr(each, name) for each in self.dipoles]
-            found[name] = ("dipole", "component"), np.reshape(rows, (-1, 3)), {"units": unit}
+        for name in ("moment_a_m2", "moment_errors_a_m2", "position_um", "position_errors_um"):
+            rows = np.reshape([getattr(each, name) for each in self.dipoles], (-1, 3))
+            found[name] = ("dipole", "component"), rows, {"units": units_of(name) or "A·m²"}
         return found
 
 
@@ -114,7 +112,7 @@ def fit_dipole(
     if reason := quality.objection_to_components(field):
         first = replace(first, ok=False, reason=reason)
         dipoles = tuple(replace(each, ok=False, reason=reason) for each in dipoles)
-    residual_ut = Background(field.measured, [2] * len(field.axes)).removed(residual_ut)
+    residual_ut = field.flattened(residual_ut, 2)
     depth_um = -first.position_um[2] if dipoles else max(field.pixel_um)
     if first.ok:
         left, own = (
@@ -126,7 +124,6 @@ def fit_dipole(
     return DipoleFit(
         **vars(first),
         explained=quality.explained(field, residual_ut, depth_um / 3) if dipoles else 0.0,
-        noise_ut=field.noise_ut,
         resolution_um=LEAST_APART * depth_um,
         measured=field,
         residual_ut=np.where(field.measured, residual_ut, np.nan),
@@ -136,9 +133,7 @@ def fit_dipole(
 
 def _search(field: FieldMap) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Add dipoles while they stand clear of the noise. Gives them, their errors and the rest."""
-    background = Background(field.measured, [2] * len(field.axes))
-    rows, residual_ut = np.empty((0, 6)), field.filled_ut.copy()
-    failed = np.empty((0, 3))
+    rows, failed, residual_ut = np.empty((0, 6)), np.empty((0, 3)), field.filled_ut.copy()
 
     def fit_about(place: np.ndarray, is_new: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The indices of the dipoles that were fitted again, the fitted rows, and the errors."""
@@ -163,7 +158,7 @@ def _search(field: FieldMap) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return len(rows) < MOST_DIPOLES and len(failed) < _MOST_FAILURES + len(rows) / 4
 
     while may_go_on():
-        places = likely_places(field, background.removed(residual_ut))
+        places = likely_places(field, field.flattened(residual_ut, 2))
         places = places[places[:, 3] > (quality.SIGNIFICANT * field.noise_ut) ** 2]
         for each in failed:
             places = places[_apart(places, each) > 2]
@@ -208,14 +203,13 @@ def _judged(
     if field.measured[near].sum() >= 12 and np.isfinite(errors).all():
         part, around = (replace(field, values_ut=field.values_ut[:, *at]) for at in (near, wide))
         own, left, others = (
-            quality.structure_ut(part, quality.without_plane(part, each[:, *near]), width_um)
+            quality.structure_ut(part, part.flattened(each[:, *near]), width_um)
             for each in (own_ut, residual_ut, model_ut - own_ut)
         )
-        plain_ut = Background(around.measured, [2] * len(own_ut)).removed(residual_ut[:, *wide])
+        plain_ut = around.flattened(residual_ut[:, *wide], 2)
         chance = spread(around.smoothed(plain_ut, width_um)[0][:, around.measured])
-        misfit, crowding = np.array([np.sqrt(max(left**2 - 2 * chance**2, 0)), others]) / max(
-            own, 1e-30
-        )
+        left = np.sqrt(max(left**2 - 2 * chance**2, 0))
+        misfit, crowding = np.divide([left, others], max(own, 1e-30))
         shift = Window(field, row).shift_if_wide(residual_ut, row)
     errors = np.linalg.norm([errors, shift, misfit * np.repeat([depth_um / 3, size], 3)], axis=0)
     objections = {

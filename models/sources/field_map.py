@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ..pixels import checked_length, nearest_true
 from .background import Background
+from .fourier import Waves
 from .stripes import row_offsets, spread
 
 if TYPE_CHECKING:
@@ -46,16 +48,6 @@ class FieldMap:
         """The view's shorter side."""
         return min(self.shape[1] * self.pixel_um[0], self.shape[0] * self.pixel_um[1])
 
-    @property
-    def x_um(self) -> np.ndarray:
-        """The centre of each column."""
-        return self.pixel_um[0] * np.arange(self.shape[1])
-
-    @property
-    def y_um(self) -> np.ndarray:
-        """The centre of each row."""
-        return self.pixel_um[1] * np.arange(self.shape[0])
-
     @cached_property
     def measured(self) -> np.ndarray:
         """True at the pixels that hold every channel."""
@@ -71,15 +63,9 @@ class FieldMap:
         """The values, with gaps bridged smoothly."""
         if self.measured.all():
             return self.values_ut
-        rows, columns = np.asarray(
-            ndimage.distance_transform_edt(
-                ~self.measured, return_distances=False, return_indices=True
-            )
-        )
-        filled = self.values_ut[:, rows, columns]
+        filled = self.values_ut[:, *nearest_true(self.measured)[1]]
         for reach in np.geomspace(max(self.gap_um.max() / min(self.pixel_um), 1), 1, 8):
-            side = 2 * round(reach) + 1
-            mean = ndimage.uniform_filter(filled, side, axes=(1, 2))
+            mean = ndimage.uniform_filter(filled, 2 * round(reach) + 1, axes=(1, 2))
             filled = np.where(self.measured, filled, mean)
         return filled
 
@@ -107,10 +93,26 @@ class FieldMap:
         """The planes that most of each channel lies near."""
         near, planes = self.measured, np.zeros_like(self.values_ut)
         for _ in range(4):
-            planes += Background(near, [1] * len(planes)).of(self.despiked_ut - planes)
+            planes += Background(near, 1).of(self.despiked_ut - planes)
             misses = np.abs(self.despiked_ut - planes).sum(axis=0)
             near = self.measured & (misses <= np.percentile(misses[self.measured], 60))
         return planes
+
+    @cached_property
+    def rim(self) -> np.ndarray:
+        """True in the outer tenth of the view, where there are fewest sources."""
+        rows, columns = (max(size // 10, 1) for size in self.shape)
+        outer = np.ones(self.shape, bool)
+        outer[rows:-rows, columns:-columns] = False
+        return outer
+
+    def waves(self, margin_share: float) -> Waves:
+        """Those of this view, made larger by a share."""
+        return Waves(self.shape, self.pixel_um, np.multiply(margin_share, self.shape))
+
+    def flattened(self, values: np.ndarray, degree: int = 1) -> np.ndarray:
+        """Maps less the polynomials that fit them best, and zero where nothing was measured."""
+        return Background(self.measured, degree).removed(values)
 
     def holds(self, places_um: np.ndarray) -> bool:
         """Whether places (x, y) lie in the view."""
@@ -157,27 +159,16 @@ class FieldMap:
         """The means of squares of pixels. One that is not half measured is not measured."""
         if side == 1:
             return self
-        extra = [(0, -size % side) for size in self.shape]
-
-        def means(values: np.ndarray) -> np.ndarray:
-            rows, columns = (size // side for size in values.shape[1:])
-            return values.reshape(-1, rows, side, columns, side).mean(axis=(2, 4))
-
-        values = means(np.pad(self.filled_ut, [(0, 0), *extra], mode="edge"))
-        whole = means(np.pad(np.ones((1, *self.shape)), [(0, 0), *extra])) == 1
-        enough = means(np.pad(self.measured, extra)[None]) >= min(0.5, self.measured.mean())
+        rows, columns = (-(-size // side) for size in self.shape)
+        extra = [(0, 0), *((0, -size % side) for size in self.shape)]
+        values, measured = (
+            np.pad(each, extra, constant_values=np.nan).reshape(-1, rows, side, columns, side)
+            for each in (self.filled_ut, 1.0 * self.measured[None])
+        )
+        enough = measured.mean(axis=(2, 4)) >= min(0.5, self.measured.mean())
+        values = np.where(enough, values.mean(axis=(2, 4)), np.nan)
         pixel_um = side * self.pixel_um[0], side * self.pixel_um[1]
-        return replace(self, values_ut=np.where(whole & enough, values, np.nan), pixel_um=pixel_um)
-
-
-def checked_length(length_um: ArrayLike | None, name: str) -> float:
-    """A length that must be given, and positive."""
-    if length_um is None:
-        raise ValueError(f"{name} is not known: give it here, or in the rig file's [nv.camera]")
-    length = np.asarray(length_um, float)
-    if length.size != 1 or not 0 < length.item() < np.inf:
-        raise ValueError(f"{name} must be a positive length, not {length_um}")
-    return length.item()
+        return replace(self, values_ut=values, pixel_um=pixel_um)
 
 
 def checked_direction(vector: ArrayLike, name: str) -> np.ndarray:

@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from .background import Background
 from .field_map import FieldMap
-from .fourier import rim
 from .quality import effective_noise_ut
 from .sheet_fit import SheetFit, magnitude
 from .stripes import spread
@@ -41,15 +40,15 @@ class Sheet(NamedTuple):
 
 def invert(field: FieldMap, standoff_um: float, direction: np.ndarray | None) -> Sheet:
     """Find where the sources are, fit them with sharp edges and smoothly, and weigh the two."""
-    is_vector, degrees = len(field.axes) == 3, [1, 1, FAR_DEGREE][-len(field.axes) :]
-    far = Background(field.measured, degrees if direction is None else [1] * len(degrees))
+    is_vector, degrees = len(field.axes) == 3, (1, 1, FAR_DEGREE if direction is None else 1)
+    far = Background(field.measured, *degrees[-len(field.axes) :])
 
     def first_fit(level_ut: np.ndarray) -> SheetFit:
         fit = SheetFit(field, standoff_um, direction, level_ut)
         fit.background = far if is_vector else fit.background
         fit.noise_ut = max(field.noise_ut, LEAST_NOISE * fit.peak_ut)
         fit.iterate(FIRST_STEPS)
-        fit.shift(np.median(fit.source[fit.view][:, rim(field.shape)], axis=1)[:, None, None])
+        fit.shift(np.median(fit.source[fit.view][:, field.rim], axis=1)[:, None, None])
         return fit
 
     # A slope across the map may be the background's or a wide source's: take the plainer sheet.
@@ -77,13 +76,12 @@ def invert(field: FieldMap, standoff_um: float, direction: np.ndarray | None) ->
     smooth = _sheet(fit)
     share = _sharp_share(field, sharp, smooth, standoff_um)
     sheet = Sheet._make(a + share * (b - a) for a, b in zip(smooth, sharp, strict=True))
-    empty = _emptiness(fit, EMPTY_BELOW[-1])[fit.view] > 0.5
     if direction is not None:
         return sheet
-    current_ut = sheet.source_ut
+    current_ut, empty = sheet.source_ut, _emptiness(fit, EMPTY_BELOW[-1])[fit.view] > 0.5
     # The iterations are slowest to hand a faint, wide current over to the background.
     for _ in range(3 if empty.mean() > MOSTLY_EMPTY else 0):
-        current_ut = sheet.source_ut - Background(empty, [2, 2]).of(sheet.source_ut)
+        current_ut = sheet.source_ut - Background(empty, 2).of(sheet.source_ut)
         sizes = magnitude(current_ut)
         empty &= sizes <= 2 * spread(sizes[empty])
     return sheet._replace(source_ut=_as_film(field, current_ut) if is_vector else current_ut)

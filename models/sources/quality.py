@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from .background import Background
 from .field_map import FieldMap
-from .fourier import along, extended, irfft2, padded_shape, rfft2, tapered_power, wave_numbers
 from .stripes import spread
 
 # White noise reaches this many σ somewhere in one map in a thousand of a million pixels.
@@ -29,9 +28,8 @@ def objection_to_map(
     """Why nothing can be learnt from a map whose sources have about this scale, or nothing."""
     if not holds_a_source(field, noise_ut, width_um):
         return "nothing in the map stands clear of the noise and a smooth background"
-    if inverts and field.stripes_left_ut > MOST_STRIPES * np.ptp(
-        field.despiked_ut - field.level_ut
-    ):
+    span_ut = np.ptp(field.despiked_ut - field.level_ut)
+    if inverts and field.stripes_left_ut > MOST_STRIPES * span_ut:
         return "rows or columns have offsets that cannot be told from a source running along them"
     if inverts and np.abs(field.axes[:, 2]).max() < LEAST_UPRIGHT:
         return "the axis lies in the plane, so a source that runs along it has no field"
@@ -60,7 +58,7 @@ def structure_ut(field: FieldMap, values_ut: np.ndarray, width_um: float) -> flo
 
 def explained(field: FieldMap, residual_ut: np.ndarray, width_um: float) -> float:
     """One less the residual's structure over the map's, offsets and slopes aside."""
-    whole_ut = structure_ut(field, without_plane(field, field.filled_ut), width_um)
+    whole_ut = structure_ut(field, field.flattened(field.filled_ut), width_um)
     return max(1 - structure_ut(field, residual_ut, width_um) / whole_ut, 0.0) if whole_ut else 0.0
 
 
@@ -68,7 +66,7 @@ def holds_a_source(field: FieldMap, noise_ut: float, width_um: float) -> bool:
     """Whether anything on this scale, or four times it, stands clear of the noise."""
     wild_ut = field.filled_ut - field.despiked_ut
     tamed_ut = field.despiked_ut + np.where(np.abs(wild_ut) < 4 * noise_ut, wild_ut, 0)
-    plain_ut = Background(field.measured, [3] * len(tamed_ut)).removed(tamed_ut - field.level_ut)
+    plain_ut = field.flattened(tamed_ut - field.level_ut, 3)
     for width in (width_um, 4 * width_um):
         smooth_ut, gain = field.smoothed(plain_ut, width)
         if np.abs(smooth_ut).max() > SIGNIFICANT * gain * noise_ut + 2 * field.stripes_ut:
@@ -78,7 +76,7 @@ def holds_a_source(field: FieldMap, noise_ut: float, width_um: float) -> bool:
 
 def is_like_noise(field: FieldMap, width_um: float) -> bool:
     """Whether a map is many blobs of normally distributed heights, as filtered noise is."""
-    plain_ut = without_plane(field, field.filled_ut)
+    plain_ut = field.flattened(field.filled_ut)
     for width in max(width_um, *field.pixel_um) * np.array([1, 3]):
         band_ut = field.smoothed(plain_ut, width)[0] - field.smoothed(plain_ut, 2 * width)[0]
         scores = np.where(field.measured, band_ut[-1], 0) / (band_ut[-1, field.measured].std() or 1)
@@ -99,38 +97,28 @@ def effective_noise_ut(field: FieldMap, residual_ut: np.ndarray, width_um: float
 
 def resolution_um(field: FieldMap, fitted_ut: np.ndarray, noise_ut: float) -> float:
     """Half the shortest wavelength at which a fitted field is still stronger than the noise."""
-    plain_ut = fitted_ut - Background(field.measured, [1] * len(fitted_ut)).of(fitted_ut)
-    power, kx, ky = tapered_power(plain_ut, field.pixel_um)
-    step = 2 * np.pi / field.side_um
-    rings = np.rint(np.hypot(kx, ky) / step).astype(int).ravel()
+    waves, step = field.waves(1), 2 * np.pi / field.side_um
+    power = waves.tapered_power(fitted_ut - Background(field.measured, 1).of(fitted_ut))
+    rings = np.rint(waves.k / step).astype(int).ravel()
     means = np.bincount(rings, power.ravel()) / np.maximum(np.bincount(rings), 1)
     clear = np.flatnonzero(means * field.measured.mean() > noise_ut**2)
     return max(float(np.pi / (step * max([1, *clear]))), *field.pixel_um)
-
-
-def without_plane(field: FieldMap, values_ut: np.ndarray) -> np.ndarray:
-    """Maps less the offset and slopes that fit them best, and zero where nothing was measured."""
-    return Background(field.measured, [1] * len(values_ut)).removed(values_ut)
 
 
 def in_plane_ratio(field: FieldMap) -> float:
     """The slopes of Bx and By over those that Bz implies; NaN for a single projection."""
     if len(field.axes) < 3:
         return np.nan
-    shape = padded_shape(field.shape, (field.shape[0] / 2, field.shape[1] / 2))
-    kx, ky = wave_numbers(shape, field.pixel_um)
-    k, width_um = np.hypot(kx, ky), max(field.standoff_um or 0, 2 * max(field.pixel_um))
-    spectra = rfft2(extended(without_plane(field, field.filled_ut), shape))
-    spectra *= k * np.exp(-((k * width_um) ** 2) / 2)
-    implied = np.array([along(each, kx, ky) * spectra[2] for each in field.axes[:2]])
-    view = np.s_[:, : field.shape[0], : field.shape[1]]
-    seen, implied = (irfft2(each, shape)[view] for each in (spectra[:2], implied))
+    waves, width_um = field.waves(0.5), max(field.standoff_um or 0, 2 * max(field.pixel_um))
+    band = waves.k * np.exp(-((waves.k * width_um) ** 2) / 2)
+    spectra = band * waves.of(waves.extended(field.flattened(field.filled_ut)))
+    seen, implied = waves.maps([spectra[:2], waves.along(field.axes[:2]) * spectra[2]])[waves.view]
     # Beside the view's edges and wide gaps, Bz implies little.
     is_sound = np.pad(field.gap_um < width_um, 1)
     clear_um = np.asarray(ndimage.distance_transform_edt(is_sound, field.pixel_um[::-1]))
     used = clear_um[1:-1, 1:-1] > min(4 * width_um, field.side_um / 8)
     # Noise in Bz would pass for a field that Bx and By lack.
-    noise = field.noise_ut**2 * np.mean(k**2 * np.exp(-((k * width_um) ** 2))) * used.sum()
+    noise = field.noise_ut**2 * np.mean(band**2) * used.sum()
     signal = np.sum(implied[:, used] ** 2) - noise
     is_clear = signal > max(2 * noise, np.sum(implied**2) / 3)
     return float(np.sum((seen * implied)[:, used]) / signal) if is_clear else np.nan

@@ -27,8 +27,6 @@ class MapResult(Result):
     ----------
     explained
         One less the size of the residual's structure, beyond the noise, over that of the map's.
-    noise_ut
-        The noise of one pixel.
     resolution_um
         The finest detail of the sources that the map shows.
     measured
@@ -40,20 +38,24 @@ class MapResult(Result):
     ok: bool
     reason: str
     explained: Annotated[float, Quantity("share explained", unit="")]
-    noise_ut: Annotated[float, Quantity("noise")]
     resolution_um: Annotated[float, Quantity("resolution")]
     measured: Annotated[FieldMap, MAP]
     residual_ut: Annotated[np.ndarray, MAP]
 
     @property
+    def noise_ut(self) -> Annotated[float, Quantity("noise", after="explained")]:
+        """The noise of one pixel."""
+        return self.measured.noise_ut
+
+    @property
     def x_um(self) -> np.ndarray:
         """The centre of each column."""
-        return self.measured.x_um
+        return self.measured.pixel_um[0] * np.arange(self.measured.shape[1])
 
     @property
     def y_um(self) -> np.ndarray:
         """The centre of each row."""
-        return self.measured.y_um
+        return self.measured.pixel_um[1] * np.arange(self.measured.shape[0])
 
     def summary(self) -> str:
         """One line, with units."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from .background import Background
 from .field_map import FieldMap
-from .fourier import along, extended, irfft2, padded_shape, rfft2, wave_numbers
+from .fourier import Waves
 
 # benchmarks/sources.py sets all of these. The margin is a share of the view, or some stand-offs.
 MARGIN_SHARE, MARGIN_STANDOFFS, MARGIN_PENALTY = 0.25, 12, 0.05
@@ -42,38 +42,35 @@ class SheetFit:
         rows, columns = field.shape
         reach = MARGIN_STANDOFFS * height
         margins = max(MARGIN_SHARE * rows, reach / self._aspect), max(MARGIN_SHARE * columns, reach)
-        self._shape = padded_shape(field.shape, margins)
-        self.view = np.s_[..., :rows, :columns]
-
-        kx, ky = wave_numbers(self._shape, (1, self._aspect))
-        k, half_x, half_y = np.hypot(kx, ky), kx / 2, ky * self._aspect / 2
+        self._waves = waves = Waves(field.shape, (1, self._aspect), margins)
+        self.view, half_x, half_y = waves.view, waves.kx / 2, waves.ky * self._aspect / 2
         square = np.sinc(half_x / np.pi) * np.sinc(half_y / np.pi)
         # A stream function is linear between the pixels' corners; a magnet is even over each pixel.
         if direction is None:
             element = square**2 * np.exp(1j * (half_x + half_y))
         else:
-            element = square * along(direction, kx, ky)
-        bz = k * np.exp(-k * height) * element
-        self._kernel = np.array([bz * along(each, kx, ky) for each in field.axes], np.complex64)
+            element = square * waves.along(direction)
+        bz = waves.k * np.exp(-waves.k * height) * element
+        self._kernel = (bz * waves.along(field.axes)).astype(np.complex64)
         self._power = np.sum(np.abs(self._kernel) ** 2, axis=0)
         laplacian = 4 * np.sin(half_x) ** 2 + 4 * (np.sin(half_y) / self._aspect) ** 2
         laplacian[0, 0] = 1
         self._size_power = laplacian ** int(self._is_current)
         self._detail_power = self._size_power * laplacian
 
-        self.background = Background(field.measured, [1] * len(field.axes))
+        self.background = Background(field.measured, 1)
         self._measured_ut = (field.filled_ut - level_ut).astype(np.float32)
         plain_ut = self.background.removed(field.despiked_ut - level_ut)
         self.peak_ut = max(float(np.abs(plain_ut).max()), field.noise_ut)
         self.noise_ut = field.noise_ut
 
         damping = 0.01 * self._detail_power * height**2 * np.max(self._power / self._size_power)
-        start = rfft2(extended(field.despiked_ut - level_ut, self._shape))
+        start = waves.of(waves.extended(field.despiked_ut - level_ut))
         start = np.sum(self._kernel.conj() * start, axis=0) / (self._power + damping)
         self._follow(start.astype(np.complex64), np.zeros((1, 1, 1), np.float32))
         self._states = [each.copy() for each in (self._field, self.source, self.detail)]
         self._peak = float(np.ptp(self.source[self.view], axis=(1, 2)).max()) or self.peak_ut
-        self._margin = np.full(self._shape, MARGIN_PENALTY, np.float32)
+        self._margin = np.full(waves.shape, MARGIN_PENALTY, np.float32)
         self._margin[self.view] = 1
         #: The share of each penalty that applies at each pixel; the last is on detail squared.
         self.size_weight: np.ndarray | float = 0.0
@@ -99,15 +96,9 @@ class SheetFit:
         """Lower the sum of the misfit and the penalties."""
         size_step = self._peak / _SIZE_COUPLING
         detail_step = self._peak / max(self.height, 1) / _DETAIL_COUPLING
-        size_cut, detail_cut, square_cut = (
-            np.float32(step) * self._margin * np.float32(weight)
-            for step, weight in (
-                (size_step, self.size_weight),
-                (detail_step, self.detail_weight),
-                (detail_step, self.square_weight),
-            )
-        )
-        kept = 1 / (1 + square_cut)
+        size_cut = np.float32(size_step * self.size_weight) * self._margin
+        detail_cut = np.float32(detail_step * self.detail_weight) * self._margin
+        kept = 1 / (1 + np.float32(detail_step * self.square_weight) * self._margin)
         field_pull = _FIELD_COUPLING * self.noise_ut / self.peak_ut
         # A wide magnet has so little field that any penalty on its size would hollow it out.
         size_pull = self._is_current * SIZE_PENALTY * self._noise_pull(self._size_power) / size_step
@@ -129,8 +120,8 @@ class SheetFit:
             pulled = size_pull * wanted + detail_pull * self._detail_adjoint(2 * sparse - detail)
             if self._is_current:
                 pulled = _back(pulled[0], 1) + _back(pulled[1], 0) / self._aspect
-            spectrum = inverse * rfft2(pulled.reshape(self._shape))
-            spectrum += np.sum(from_field * rfft2(aimed), axis=0)
+            spectrum = inverse * self._waves.of(np.squeeze(pulled))
+            spectrum += np.sum(from_field * self._waves.of(aimed), axis=0)
             self._follow(spectrum, wanted.mean(axis=(1, 2), keepdims=True))
             field += _RELAXATION * (self._field - field)
             field[self.view] -= _RELAXATION * moved
@@ -142,8 +133,8 @@ class SheetFit:
 
     def _follow(self, spectrum: np.ndarray, level: np.ndarray) -> None:
         """Bring the field, the source and its detail up to date."""
-        self._field = irfft2(self._kernel * spectrum, self._shape)
-        source = irfft2(spectrum, self._shape)[None]
+        self._field = self._waves.maps(self._kernel * spectrum)
+        source = self._waves.maps(spectrum)[None]
         if self._is_current:
             source = np.concatenate([_ahead(source, 2), _ahead(source, 1) / self._aspect])
         self.detail = np.concatenate([_back(source, 2), _back(source, 1) / self._aspect])

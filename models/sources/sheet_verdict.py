@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from . import quality
 from .field_map import FieldMap
-from .fourier import along, extended, irfft2, padded_shape, rfft2, tapered_power, wave_numbers
 from .inversion import Sheet, invert, uniform_current_ut
 from .sheet_fit import magnitude
 
@@ -103,23 +102,21 @@ def _objection_to_direction(field: FieldMap, sheet: Sheet, direction: np.ndarray
 
 def _flatness(field: FieldMap, sheet: Sheet, direction: np.ndarray) -> float:
     """How spread out the edges of upright moments would be, over the poles of flat ones."""
-    shape = padded_shape(field.shape, (field.shape[0] / 2, field.shape[1] / 2))
-    kx, ky = wave_numbers(shape, field.pixel_um)
-    k = np.hypot(kx, ky)
-    upright = rfft2(extended(sheet.source_ut, shape))[0] * along(direction, kx, ky)
-    upright *= np.exp(-k * max((field.standoff_um or 0) / 2, *field.pixel_um))
-    parts = irfft2([1j * kx * upright, 1j * ky * upright, k * upright], shape)
-    parts = parts[:, : field.shape[0], : field.shape[1]]
+    waves = field.waves(0.5)
+    upright = waves.of(waves.extended(sheet.source_ut))[0] * waves.along(direction)
+    upright *= np.exp(-waves.k * max((field.standoff_um or 0) / 2, *field.pixel_um))
+    parts = waves.maps([k * upright for k in (1j * waves.kx, 1j * waves.ky, waves.k)])[waves.view]
     edges, poles = magnitude(parts[:2]), np.abs(parts[2])
     return float(edges.sum() / np.linalg.norm(edges) / (poles.sum() / np.linalg.norm(poles)))
 
 
 def _power_across(field: FieldMap, azimuth: float) -> np.ndarray:
     """Bz's relative power in the waves that run across each direction, from `azimuth` on."""
-    power, kx, ky = tapered_power(quality.without_plane(field, field.filled_ut), field.pixel_um)
+    waves = field.waves(1)
+    power = waves.tapered_power(field.flattened(field.filled_ut))
     power -= len(field.axes) * field.noise_ut**2
-    power /= sum(np.abs(along(axis, kx, ky)) ** 2 for axis in field.axes)
-    k = np.hypot(kx, ky)
+    power /= np.sum(np.abs(waves.along(field.axes)) ** 2, axis=0)
+    k, kx, ky = waves.k, waves.kx, waves.ky
     used = (k * (field.standoff_um or 0) < 1.5) & (k * field.side_um > 4 * np.pi)
     turns = (np.arctan2(ky, kx) - azimuth) / np.pi - 0.5
     wedges = np.rint(turns * _WEDGES).astype(int)[used] % _WEDGES

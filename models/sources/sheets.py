@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..annotations import checks_arguments
+from ..pixels import checked_length
 from ..results import Quantity
 from . import quality
-from .field_map import FieldLike, FieldMap, checked_direction, checked_length, field_map
+from .field_map import FieldLike, FieldMap, checked_direction, field_map
 from .inversion import invert
 from .result import MAP, MapResult, Variables
 from .sheet_fit import magnitude
@@ -181,7 +182,6 @@ def _reconstruct(field: FieldMap, direction: np.ndarray | None) -> tuple[np.ndar
         "ok": not reason,
         "reason": reason,
         "explained": explained,
-        "noise_ut": field.noise_ut,
         "resolution_um": quality.resolution_um(coarse, sheet.fitted_ut, noise_ut),
         "measured": field,
         "residual_ut": field.values_ut - model_ut,
@@ -191,8 +191,5 @@ def _reconstruct(field: FieldMap, direction: np.ndarray | None) -> tuple[np.ndar
 
 
 def _unbinned(values: np.ndarray, side: int, shape: tuple[int, int]) -> np.ndarray:
-    if side > 1:
-        values = np.asarray(
-            ndimage.zoom(values, (1, side, side), order=1, mode="nearest", grid_mode=True)
-        )
-    return values[:, : shape[0], : shape[1]]
+    zoomed = ndimage.zoom(values, (1, side, side), order=1, mode="nearest", grid_mode=True)
+    return np.asarray(zoomed)[:, : shape[0], : shape[1]]

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..annotations import checks_arguments
+from ..pixels import checked_length
 from ..results import Quantity
 from . import quality
-from .field_map import FieldLike, FieldMap, checked_length, field_map
-from .fourier import along, extended, irfft2, padded_shape, rfft2, rim, wave_numbers
+from .field_map import FieldLike, FieldMap, field_map
 from .result import MAP, MapResult, Variables
 
 # The section "transforms" of benchmarks/sources.py sets this share of the field.
@@ -65,16 +65,15 @@ def vector_field(
         NaN where the map is.
     """
     field = field_map(field_ut, pixel_um, axis)
-    outer = rim(field.shape) & (field.measured | ~field.measured[rim(field.shape)].any())
-    vector_ut, other_ut = _transformed(field, np.eye(3), 0)
-    for each in (vector_ut, other_ut):
-        each[:2] -= np.median(each[:2, outer], axis=1)[:, None, None]
+    outer = field.rim & (field.measured | ~field.measured[field.rim].any())
+    vector_ut, other_ut = both_ut = _transformed(field, 0)
+    both_ut[:, :2] -= np.median(both_ut[:, :2, outer], axis=-1)[..., None, None]
     missing_ut = np.mean(field.filled_ut - np.tensordot(field.axes, vector_ut, 1), axis=(1, 2))
     upright = field.axes[:, 2]
     vector_ut[2] += upright @ missing_ut / max(upright @ upright, quality.LEAST_UPRIGHT**2)
     other_ut[2] += np.mean(vector_ut[2] - other_ut[2])
-    vector_ut, other_ut = np.where(field.measured, [vector_ut, other_ut], np.nan)
-    return _result(field, vector_ut, other_ut, 0.0, np.tensordot(field.axes, vector_ut, 1))
+    both_ut[..., ~field.measured] = np.nan
+    return _result(field, both_ut, 0.0, np.tensordot(field.axes, vector_ut, 1))
 
 
 @checks_arguments
@@ -101,46 +100,37 @@ def continue_upward(
     if height_um is None:
         raise ValueError("give height_um: how far to rise above the sensors")
     height_um = checked_length(height_um, "height_um")
-    raised_ut, other_ut = np.where(
-        field.gap_um <= height_um, _transformed(field, None, height_um), np.nan
-    )
-    return _result(field, np.squeeze(raised_ut), np.squeeze(other_ut), height_um, field.filled_ut)
+    both_ut = np.where(field.gap_um <= height_um, _transformed(field, height_um), np.nan)
+    return _result(field, np.squeeze(both_ut), height_um, field.filled_ut)
 
 
-def _transformed(field: FieldMap, axes: np.ndarray | None, height_um: float) -> np.ndarray:
-    """The field along `axes` (or its own) if it runs on beyond the view, and if it soon dies."""
-    shape = padded_shape(field.shape, field.shape)
-    kx, ky = wave_numbers(shape, field.pixel_um)
-    level_ut = np.median(field.filled_ut[:, rim(field.shape)], axis=1)[:, None, None]
-    plain_ut = (field.filled_ut - level_ut).astype(np.float32)
-    running = extended(plain_ut, shape)
+def _transformed(field: FieldMap, height_um: float) -> np.ndarray:
+    """The field higher up, or else its vector: if it runs on beyond the view, and if it dies."""
+    waves = field.waves(1)
+    level_ut = np.median(field.filled_ut[:, field.rim], axis=1)[:, None, None]
+    running = waves.extended((field.filled_ut - level_ut).astype(np.float32))
     fades = []
-    for size, whole in zip(field.shape, shape, strict=True):
+    for size, whole in zip(field.shape, waves.shape, strict=True):
         beyond = np.minimum(np.arange(whole) - size + 1, whole - np.arange(whole)).clip(0)
         fades.append(np.exp(-beyond / (0.2 * size), dtype=np.float32))
-    answers = []
-    for values in (running, running * np.outer(*fades)):
-        spectra = rfft2(values) * np.exp(-np.hypot(kx, ky) * height_um, dtype=np.float32)
-        if axes is not None:
-            gains = np.array([along(each, kx, ky) for each in field.axes], np.complex64)
-            power = np.maximum(np.sum(np.abs(gains) ** 2, axis=0), _SMALLEST_GAIN**2)
-            bz = np.sum(gains.conj() * spectra, axis=0) / power
-            spectra = np.array([bz * along(each, kx, ky) for each in axes], np.complex64)
-        answers.append(irfft2(spectra, shape)[:, : field.shape[0], : field.shape[1]])
-    return np.array(answers) + (level_ut if axes is None else 0)
+    spectra = waves.of(np.array([running, running * np.outer(*fades)]))
+    if height_um:
+        return waves.maps(spectra * np.float32(np.exp(-waves.k * height_um)))[waves.view] + level_ut
+    gains = waves.along(field.axes)
+    power = np.maximum(np.sum(np.abs(gains) ** 2, axis=0), _SMALLEST_GAIN**2)
+    bz = np.sum(gains.conj() * spectra, axis=1, keepdims=True) / power
+    return waves.maps(bz * waves.along(np.eye(3)))[waves.view]
 
 
 def _result(
-    field: FieldMap,
-    found_ut: np.ndarray,
-    other_ut: np.ndarray,
-    height_um: float,
-    implied_ut: np.ndarray,
+    field: FieldMap, both_ut: np.ndarray, height_um: float, implied_ut: np.ndarray
 ) -> TransformedField:
+    found_ut, other_ut = both_ut
     size_ut = np.sqrt(np.mean(np.nanvar(found_ut, axis=(-2, -1))))
     error_ut = float(np.sqrt(np.nanmean((found_ut - other_ut) ** 2)))
-    residual_ut = quality.without_plane(field, field.filled_ut - implied_ut)
+    residual_ut = field.flattened(field.filled_ut - implied_ut)
     width_um = max(field.pixel_um)
+    finest_um = quality.resolution_um(field, field.filled_ut, 1.5 * field.noise_ut)
     reason = quality.objection_to_map(field, field.noise_ut, 2 * width_um, not height_um)
     if np.mean(field.gap_um < 2 * width_um) < LEAST_COVERED:
         reason = "too little of the view is measured"
@@ -150,10 +140,7 @@ def _result(
         ok=not reason,
         reason=reason,
         explained=quality.explained(field, residual_ut, width_um),
-        noise_ut=field.noise_ut,
-        resolution_um=max(
-            quality.resolution_um(field, field.filled_ut, 1.5 * field.noise_ut), height_um
-        ),
+        resolution_um=max(finest_um, height_um),
         measured=field,
         residual_ut=np.where(field.measured, residual_ut, np.nan),
         field_ut=found_ut,
