@@ -305,17 +305,10 @@ class Lab:
         CubeMaps
             They are read from disk as they are used.
         """
+        from ..models.datasets import maps_file
         from ..models.nv.cube import CubeMaps
 
-        assets = self.archive.assets(run)
-        found = [path for key, path in assets.items() if point is None or key.endswith(f"_{point}")]
-        if not found:
-            raise ValueError(
-                f"run {run} stored no such maps; for an unfinished one, use `reanalyse`"
-            )
-        if len(found) > 1:
-            raise ValueError(f"run {run} has {len(found)} sets of maps: choose one with `point`")
-        return CubeMaps.load(found[0])
+        return CubeMaps.load(maps_file(self.archive.assets(run), run, point))
 
     def close(self) -> None:
         """Turn off what was turned on, end any plan, and let go of instruments and archive."""

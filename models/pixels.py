@@ -19,4 +19,4 @@ def checked_length(length_um: ArrayLike | None, name: str) -> float:
 
 def nearest_true(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many pixels away the nearest true one is, and its indices `(2, y, x)`."""
-    return cast(tuple, ndimage.distance_transform_edt(~mask, return_indices=True))
+    return cast(tuple, ndimage.distance_transform_cdt(~mask, return_indices=True))

@@ -7,7 +7,7 @@ _UNITS = {
     **{"mt": "mT", "ut": "µT", "nt": "nT", "pt": "pT", "ft": "fT", "mt2": "mT²"},
     **{"dbm": "dBm", "mw": "mW", "w": "W", "mv": "mV", "v": "V", "volts": "V", "ma": "mA"},
     **{"s": "s", "ms": "ms", "us": "µs", "ns": "ns", "um": "µm", "nm": "nm"},
-    **{"ohm": "Ω", "c": "°C", "k": "K", "deg": "°", "rad": "rad"},
+    **{"ohm": "Ω", "c": "°C", "k": "K", "deg": "°", "rad": "rad", "mpa": "MPa"},
     **{"counts": "counts", "percent": "%"},
 }
 _WORD = "|".join(_UNITS)

@@ -75,21 +75,6 @@ class CameraDriver:
     def disarm(self) -> None:
         """Stop acquiring, and drop any frame that is on its way."""
 
-    def readout_s(self, view: View) -> float:
-        """From the end of an exposure until it can begin the next."""
-        raise NotImplementedError
-
-    def shortest_exposure_s(self) -> float:
-        raise NotImplementedError
-
-    def await_pulses(self, view: View) -> None:
-        """Have each rising edge on its trigger input start a frame."""
-        raise NotImplementedError
-
-    def frames(self, view: View, wait_s: float | None) -> list[Frame]:
-        """Those that have come. Given the time that one takes, it waits for at least one."""
-        raise NotImplementedError
-
     def checked(self, frame: Any, view: View) -> Frame:
         """A copy of the frame, once it is known to be what was asked for."""
         frame, shape = np.asarray(frame), self.frame_shape(view.region, view.binning)
@@ -131,7 +116,7 @@ class PylablibCamera(CameraDriver):
 
     def expose(self, view: View) -> Frame:
         with self._named_errors():
-            self._arm(view, external=False)
+            self.arm(view, external=False)
             self._fire()
             if len(frames := self.frames(view, view.exposure_s)) != 1:
                 raise InstrumentError(f"{self.name}: {len(frames)} frames came for one trigger")
@@ -143,6 +128,7 @@ class PylablibCamera(CameraDriver):
             self._camera.stop_acquisition()
 
     def readout_s(self, view: View) -> float:
+        """From the end of an exposure until it can begin the next."""
         with self._named_errors():
             if not (self._set_for and self._set_for[0] == view):
                 self._set_up(view, external=True)
@@ -153,11 +139,16 @@ class PylablibCamera(CameraDriver):
         with self._named_errors():
             return self._camera.set_exposure(_VERY_SHORT_S)
 
-    def await_pulses(self, view: View) -> None:
+    def arm(self, view: View, external: bool) -> None:
+        """Have `_fire`, or else each rising edge on its trigger input, start a frame."""
         with self._named_errors():
-            self._arm(view, external=True)
+            self._set_up(view, external)
+            if not self._is_armed:
+                self._start()
+                self._is_armed = True
 
     def frames(self, view: View, wait_s: float | None) -> list[Frame]:
+        """Those that have come. Given the time that one takes, it waits for at least one."""
         with self._named_errors():
             if wait_s is not None:
                 self._camera.wait_for_frame(timeout=wait_s + _FRAME_MARGIN_S)
@@ -203,12 +194,6 @@ class PylablibCamera(CameraDriver):
         if abs(taken_s - asked_s) > 0.05 * asked_s:
             raise InstrumentError(f"{self.name}: cannot expose {asked_s} s, only {taken_s} s")
         self._set_for = view, external
-
-    def _arm(self, view: View, external: bool) -> None:
-        self._set_up(view, external)
-        if not self._is_armed:
-            self._start()
-            self._is_armed = True
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, cast
 
 import numpy as np
 from ophyd import Component as Cpt
@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from ..bench import Bench
 from ..detector import Detector
-from ..drivers.camera import FULL_SCALE_COUNTS, CameraDriver, Frame, Region, View
+from ..drivers.camera import FULL_SCALE_COUNTS, CameraDriver, Frame, PylablibCamera, Region, View
 from ..drivers.daq import READ_MARGIN_S, TIMEBASE_HZ, KeptTask
 from ..errors import InstrumentError
 from ..instrument import Reading, attempt_all
@@ -101,6 +101,7 @@ class Camera(Detector):
             exposure_s=settings.exposure_s,
         )
         self.driver, self.region, self.binning = driver, Region(*settings.region), settings.binning
+        self._timed = cast(PylablibCamera, driver)  # No other has a `trigger`.
         self.pixel_um, self.standoff_um = settings.pixel_um, settings.standoff_um
         self.orientation = settings.orientation
         self.full_scale_counts = settings.full_scale_counts or driver.full_scale_counts()
@@ -153,7 +154,7 @@ class Camera(Detector):
         """
         if not self._trigger:
             return None
-        readout_s = self._trigger.readout_s or self.driver.readout_s(view)
+        readout_s = self._trigger.readout_s or self._timed.readout_s(view)
         return max(settle_s, _SHORTEST_PULSE_S) + view.exposure_s + readout_s
 
     @contextmanager
@@ -184,16 +185,16 @@ class Camera(Detector):
         if pulses.settings != (count, *ticks):
             self.driver.disarm()  # A new task raises the line, which would be taken for a trigger.
             pulses.commit(count, *ticks)
-        self.driver.await_pulses(view)
+        self._timed.arm(view, external=True)
 
         def take() -> list[Frame]:
             frames, period_s = list[Frame](), ticks[0] / TIMEBASE_HZ
             with pulses.running(count, *ticks) as task:
                 while len(frames) < count:
                     self.clock.sleep(0)
-                    frames += self.driver.frames(view, period_s)
+                    frames += self._timed.frames(view, period_s)
                 task.wait_until_done(period_s + READ_MARGIN_S)
-            if (came := len(frames + self.driver.frames(view, None))) != count:
+            if (came := len(frames + self._timed.frames(view, None))) != count:
                 raise InstrumentError(f"{self.name}: {came} frames came for {count} triggers")
             return frames
 
@@ -208,7 +209,7 @@ class Camera(Detector):
         readout_s = self._trigger and self._trigger.readout_s
         if not readout_s or view[:2] in self._readouts_tried:
             return
-        brief = view._replace(exposure_s=self.driver.shortest_exposure_s())
+        brief = view._replace(exposure_s=self._timed.shortest_exposure_s())
         ticks = math.ceil((brief.exposure_s + readout_s) * TIMEBASE_HZ)
         self._arm(pulses, brief, _TRIAL_FRAMES, ticks, ticks // 2)()
         self._readouts_tried.add(view[:2])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .options import ArchiveOption, RigOption, existing_archive_folder
-from .sources import stored_maps
+from .sources import PointOption
 
 
 def export(
@@ -16,6 +16,7 @@ def export(
         typer.Argument(help="The file: .csv, .nc, .h5, NAME_meg.bin for MNE, or .mat for maps."),
     ],
     stream: Annotated[str | None, typer.Option(help="The stream for a CSV's table.")] = None,
+    point: PointOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     archive: ArchiveOption = None,
     rig: RigOption = None,
@@ -23,22 +24,19 @@ def export(
     """Write a run, with its units, metadata and result, as CSV or netCDF."""
     from ...archive import Archive
     from ...archive.exporting import export_run
+    from ...models.datasets import maps_file, save_dataset
 
     if out.exists() and not force:
         raise ValueError(f"{out} exists; add --force to replace it")
-    if out.suffix.lower() == ".mat":
-        from ...models.datasets import save_dataset
-
-        if (maps := stored_maps(run, archive, rig)) is None:
-            raise ValueError(f"{run} is not a wide-field run")
-        save_dataset(maps.to_xarray(), out, replace=True)
-        print(out)
-        return
     with Archive(existing_archive_folder(archive, rig)) as opened:
-        for path in export_run(opened, run, out, stream):
-            if path != out and path.suffix == ".nc":
-                from ...models.nv.cube import netcdf  # It loads numba, which takes a second.
+        if out.suffix.lower() == ".mat":
+            sources, written = [maps_file(opened.assets(run), run, point)], [out]
+        else:
+            written = export_run(opened, run, out, stream)
+            sources = list(opened.assets(run).values()) if written[1:] else []
+    for path, source in zip(written[::-1], sources[::-1], strict=False):
+        from ...models.nv.cube import CubeMaps, netcdf  # It loads numba, which takes a second.
 
-                if netcdf.holds_maps(path):
-                    netcdf.prepare_for_others(path)
-            print(path)
+        if netcdf.holds_maps(source):  # As stored, they have no coordinates, and hold guesses.
+            save_dataset(CubeMaps.load(source).to_xarray(), path, replace=True)
+    print(*written, sep="\n")

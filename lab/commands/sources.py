@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ...models.nv.cube import CubeMaps
     from ...models.sources import MapResult
 
+PointOption = Annotated[int | None, typer.Option(help="For a series of maps, which point.")]
+
 
 class Wanted(StrEnum):
     """What to find."""
@@ -34,6 +36,7 @@ def sources(
     direction: Annotated[str, typer.Option(help="X,Y,Z of the magnetisation.")] = "0,0,1",
     height_um: Annotated[float | None, typer.Option(help="How far upward to go.")] = None,
     plate: Annotated[str | None, typer.Option(help="A run's diamond, such as 100.")] = None,
+    point: PointOption = None,
     reference: Annotated[str | None, typer.Option(help="A run or file to subtract.")] = None,
     array: Annotated[str | None, typer.Option(help="A file's map, or three: BX,BY,BZ.")] = None,
     unit: Annotated[str | None, typer.Option(help="A file's: T, mT, uT, nT, G or mG.")] = None,
@@ -52,7 +55,7 @@ def sources(
     if out and (out.exists() or out.suffix.lower() not in (".nc", ".mat")):
         raise ValueError(f"--out needs a new file that ends in .nc or .mat, not {out}")
     pixel, along = _numbers(pixel_um, "--pixel-um"), _numbers(axis, "--axis")
-    if (field := stored_maps(source, archive, rig)) is None:
+    if (field := _stored_maps(source, point, archive, rig)) is None:
         file = read_field_map(Path(source), array, unit)
         field, pixel, along = file.field_ut, pixel or file.pixel_um, along or file.axis
         standoff_um = file.standoff_um if standoff_um is None else standoff_um
@@ -66,42 +69,46 @@ def sources(
     else:
         field = field.placed(orientation=plate) if plate else field
         if reference is not None:
-            if (other := stored_maps(reference, archive, rig)) is None:
+            if (other := _stored_maps(reference, None, archive, rig)) is None:
                 raise ValueError(f"{reference} is not the maps of a run, as {source} is")
             field = field.minus(other)
     moments = _numbers(direction, "--direction") or ()
-    result = {
-        Wanted.current: lambda: models.current_density(field, pixel, standoff_um, along),
-        Wanted.magnetisation: lambda: models.magnetisation(
-            field, pixel, standoff_um, along, moments
-        ),
-        Wanted.dipoles: lambda: models.fit_dipole(field, pixel, along),
-        Wanted.vector: lambda: models.vector_field(field, pixel, along),
-        Wanted.upward: lambda: models.continue_upward(field, pixel, height_um, along),
-    }[wanted]()
+    find, before, after = {
+        Wanted.current: (models.current_density, [standoff_um], []),
+        Wanted.magnetisation: (models.magnetisation, [standoff_um], [moments]),
+        Wanted.dipoles: (models.fit_dipole, [], []),
+        Wanted.vector: (models.vector_field, [], []),
+        Wanted.upward: (models.continue_upward, [height_um], []),
+    }[wanted]
+    result = find(field, pixel, *before, along, *after)
     _print(result, as_json)
     if out:
         result.save(out)
     if figure or plot:
-        _draw(result, figure, plot)
+        from matplotlib import pyplot
+
+        from ...callbacks import plot_sources
+
+        drawn = plot_sources(result)
+        if figure:
+            drawn.savefig(figure, dpi=150)
+        if plot:
+            pyplot.show()
+        pyplot.close(drawn)
 
 
-def stored_maps(source: str, archive: Path | None, rig: Path | None) -> "CubeMaps | None":
+def _stored_maps(source: str, point: int | None, *archive: Path | None) -> "CubeMaps | None":
     """The maps of a run or in one of our files; None for another tool's file."""
     from ...archive import Archive
-    from ...models.nv.cube import CubeMaps
-    from ...models.nv.cube.netcdf import holds_maps
+    from ...models.datasets import maps_file
+    from ...models.nv.cube import CubeMaps, netcdf
 
     if Path(source).is_file():
-        return CubeMaps.load(source) if holds_maps(source) else None
+        return CubeMaps.load(source) if netcdf.holds_maps(source) else None
     if not re.fullmatch(r"-?[\da-f-]+", source):
         raise ValueError(f"there is no file {source}")
-    with Archive(existing_archive_folder(archive, rig)) as opened:
-        if not (assets := list(opened.assets(source).values())):
-            raise ValueError(f"run {source} stored no maps")
-    if len(assets) > 1:
-        raise ValueError(f"run {source} is a series: export it, and give one point's file of maps")
-    return CubeMaps.load(assets[0])
+    with Archive(existing_archive_folder(*archive)) as opened:
+        return CubeMaps.load(maps_file(opened.assets(source), source, point))
 
 
 def _numbers(text: str | None, option: str) -> list[float] | None:
@@ -126,16 +133,3 @@ def _print(result: "MapResult", as_json: bool) -> None:
     print(result.summary())
     for number, dipole in enumerate(dipoles if len(dipoles) > 1 else ()):
         print(f"{number:4}  {dipole.summary()}")
-
-
-def _draw(result: "MapResult", path: Path | None, show: bool) -> None:
-    from matplotlib import pyplot
-
-    from ...callbacks import plot_sources
-
-    figure = plot_sources(result)
-    if path:
-        figure.savefig(path, dpi=150)
-    if show:
-        pyplot.show()
-    pyplot.close(figure)

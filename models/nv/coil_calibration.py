@@ -187,7 +187,17 @@ def fit_coils(
     best, drawn = _described(law), _described(draws)
     errors = {name: each.std(axis=0) for name, each in drawn.items()}
     misfit_mt = np.sqrt(np.mean((fields_mt - design @ law)[kept] ** 2))
-    reason = _objection(best, errors["strengths"], is_unique, kept, misfit_mt, design, errors_mt)
+    strengths = np.maximum(best["strengths"], 1e-12)
+    swing_mt = np.linalg.norm(design[:, :3].std(axis=0) * strengths)
+    allowed_mt = np.hypot(LARGEST_MISFIT * swing_mt, 2 * np.sqrt(np.mean(errors_mt**2)))
+    reason = "" if is_unique else "two different matrices fit: step further, or add settings"
+    if misfit_mt > allowed_mt or kept.mean() < 1 - MOST_DROPPED:
+        reason = f"the field misses a linear law by {1e3 * misfit_mt:.0f} µT: it drifts, or iron "
+        reason += "saturates or remembers, or a supply is at its limit"
+    elif (weak := np.flatnonzero(errors["strengths"] > LARGEST_ERROR * strengths)).size:
+        reason = f"the {'xyz'[weak[0]]} coil moves the field too little to be measured"
+    elif abs(np.linalg.det(best["matrix"] / strengths)) < LEAST_VOLUME:
+        reason = "the three coils' fields lie nearly in one plane"
     return CoilCalibration(
         ok=not reason,
         reason=reason,
@@ -280,29 +290,3 @@ def _described(laws: np.ndarray) -> dict[str, Any]:
         "matrix": in_lab[..., :3],
         "orientation": rotation,
     }
-
-
-def _objection(
-    best: dict[str, Any],
-    strength_errors: np.ndarray,
-    is_unique: bool,
-    kept: np.ndarray,
-    misfit_mt: float,
-    design: np.ndarray,
-    errors_mt: np.ndarray,
-) -> str:
-    strengths = best["strengths"]
-    swing_mt = np.linalg.norm(design[:, :3].std(axis=0) * strengths)
-    allowed_mt = np.hypot(LARGEST_MISFIT * swing_mt, 2 * np.sqrt(np.mean(errors_mt**2)))
-    if misfit_mt > allowed_mt or kept.mean() < 1 - MOST_DROPPED:
-        return (
-            f"the field misses a linear law by {1e3 * misfit_mt:.0f} µT: "
-            "it drifts, or iron saturates or remembers, or a supply is at its limit"
-        )
-    if (weak := np.flatnonzero(strength_errors > LARGEST_ERROR * strengths)).size:
-        return f"the {'xyz'[weak[0]]} coil moves the field too little to be measured"
-    if abs(np.linalg.det(best["matrix"] / strengths)) < LEAST_VOLUME:
-        return "the three coils' fields lie nearly in one plane"
-    return (
-        "" if is_unique else "two different matrices fit: step the coils further, or add settings"
-    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import nv
 from .hamiltonian import GAMMA_MHZ_PER_MT, HYPERFINE_OFFSETS_MHZ
-from .orientation import in_lab_frame, rotation_to_lab
+from .orientation import rotation_to_lab
 from .result import FieldEstimate
 from .sweeps import average_points
 from .symmetry import (
@@ -109,10 +109,13 @@ class LabFrame:
         return replace(estimate, **self.in_lab(estimate.field_mt, estimate.field_covariance_mt2))
 
     def in_lab(self, field_mt: np.ndarray, covariance_mt2: np.ndarray) -> dict[str, Any]:
-        """A result's laboratory components and their errors; none without an orientation."""
+        """A result's laboratory components with errors that include the orientation's, if any."""
         if self.rotation is None:
             return {}
-        return in_lab_frame(field_mt, covariance_mt2, self.rotation, self.error_deg or 0.0)
+        lab_mt = self.rotation @ field_mt
+        turned_mt2 = np.radians(self.error_deg or 0) ** 2 * (lab_mt @ lab_mt - lab_mt**2)
+        variances_mt2 = np.diag(self.rotation @ covariance_mt2 @ self.rotation.T) + turned_mt2
+        return {"lab_field_mt": lab_mt, "lab_field_errors_mt": np.sqrt(variances_mt2)}
 
     def _expects(self, field_mt: np.ndarray, error_mt: float) -> bool:
         sure = SURE_LEAD_IF_TYPED if self.error_deg is None else SURE_LEAD_IF_MEASURED

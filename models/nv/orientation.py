@@ -54,16 +54,6 @@ def nearest_orthonormal(matrices: np.ndarray) -> np.ndarray:
     return left @ right
 
 
-def in_lab_frame(
-    field_mt: np.ndarray, covariance_mt2: np.ndarray, rotation: np.ndarray, error_deg: float
-) -> dict[str, np.ndarray]:
-    """A result's laboratory components, with errors that include the orientation's."""
-    lab_mt = rotation @ field_mt
-    turned_mt2 = np.radians(error_deg) ** 2 * (lab_mt @ lab_mt - lab_mt**2)
-    variances_mt2 = np.diag(rotation @ covariance_mt2 @ rotation.T) + turned_mt2
-    return {"lab_field_mt": lab_mt, "lab_field_errors_mt": np.sqrt(variances_mt2)}
-
-
 def lab_summary(lab_mt: np.ndarray, errors_mt: np.ndarray) -> str:
     """What a summary puts before the crystal's components: nothing, if these are not known."""
     if np.isnan(lab_mt).any():

@@ -23,11 +23,11 @@ from ..stubs.frames import FrameTaker
 from ..stubs.odmr import set_power
 from .frequencies import frequency_windows
 from .settings import CHOICES, known_to
-from .widefield import MeanLight, analyse_widefield, averaged_cube, step_if_in_doubt
+from .widefield import analyse_widefield, averaged_cube, step_if_in_doubt
 
 if TYPE_CHECKING:
     from ...models.nv.frames import WidefieldResult
-    from ...models.nv.imaging.steering import Round, Steering
+    from ...models.nv.imaging.steering import Round
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +78,6 @@ def adaptive_widefield(
     -------
     WidefieldResult
     """
-    from ...models.nv.imaging.steering import Steering
-
     check_positive("target_ut", target_ut)
     check_count("max_frames", max_frames, MOST_FRAMES, FEWEST_FRAMES)
     if max_time_s is not None:
@@ -92,17 +90,15 @@ def adaptive_widefield(
     settings["remove_drift"] = True
     powering, stage = set_power(nv, power_dbm), [nv.camera, nv.source]
     run = yield from begin(nv, x="freq_mhz", settings=settings, prepare=powering, stage=stage)
-    steering = Steering(settings["windows_mhz"], target_ut, **prior_knowledge(settings))
-    frame_s = (settings["exposure_s"] + _READOUT_S) * (1 + reference)
-    scan = _Scan(run, frames, settings, steering, (max_frames, max_time_s or math.inf), frame_s)
-    yield from scan.take_rounds(steering.first_round())
-    yield from step_if_in_doubt(nv, run, settings, scan.light)
+    scan = _Scan(run, frames, settings, target_ut, max_frames, max_time_s or math.inf)
+    yield from scan.take_rounds()
+    yield from step_if_in_doubt(nv, run, settings)
     result: WidefieldResult = yield from run.finish()
     # Only some of the pixels were watched, and all of them may fall a little short.
     while target_ut < result.median_error_ut < math.inf and scan.has_budget:
-        taken = len(scan.light)
-        yield from scan.take_rounds(scan.round_after(result))
-        if len(scan.light) == taken:
+        taken = scan.asked
+        yield from scan.take_rounds(result.median_error_ut)
+        if scan.asked == taken:
             break
         superseded, result = result.maps_file, (yield from run.finish())
         with contextlib.suppress(OSError):
@@ -116,32 +112,34 @@ class _Scan:
     """Takes rounds of frames. The next is chosen while the camera takes the last block of one."""
 
     def __init__(
-        self,
-        run: Run,
-        frames: FrameTaker,
-        settings: dict[str, Any],
-        steering: "Steering",
-        budget: tuple[int, float],
-        frame_s: float,
+        self, run: Run, frames: FrameTaker, settings: dict[str, Any], target_ut: float, *budget: Any
     ) -> None:
+        from ...models.nv.imaging.steering import Steering
         from ...models.nv.imaging.watching import Watcher
 
-        self._run, self._frames, self._steering = run, frames, steering
-        self._max_frames, self._max_time_s = budget
+        self._run, self._frames, (self._max_frames, self._max_time_s) = run, frames, budget
+        self._steering = Steering(settings["windows_mhz"], target_ut, **prior_knowledge(settings))
         self._watcher = Watcher(frames.shape, settings["full_scale_counts"])
         self._repeats = Repeats(float(settings["windows_mhz"].min()))
-        self._block = int(np.clip(IMAGING_ROUND_S / frame_s, *BLOCK_FRAMES))
-        self.light, self._asked, self._round = MeanLight(), 0, 0
+        self._block = int(np.clip(IMAGING_ROUND_S / frames.frame_s(_READOUT_S), *BLOCK_FRAMES))
+        self.asked = self._round = 0
 
     @property
     def has_budget(self) -> bool:
-        return self._asked < self._max_frames and self._run.lab_time_s < self._max_time_s
+        return self.asked < self._max_frames and self._run.lab_time_s < self._max_time_s
 
-    def take_rounds(self, chosen: "Round") -> MsgGenerator[None]:
-        while self.has_budget or not self._asked:
+    def take_rounds(self, error_ut: float = math.nan) -> MsgGenerator[None]:
+        """From the start, or on from a fit of all the pixels that had this error."""
+        chosen = self._steering.first_round()
+        if self.asked:
+            self._run.rig.clock.spend(IMAGING_ROUND_S)
+            chosen = self._steering.next_round(self._watcher.spectra(self.asked), error_ut=error_ut)
+        while self.has_budget or not self.asked:
             self._round += 1
-            if self._asked:
-                yield from self._record(chosen)
+            if self.asked:
+                row = {key: getattr(chosen, key) for key in ("purpose", "error_ut", "ok_share")}
+                row |= {"round": self._round, "frames": len(chosen.freq_mhz)}
+                yield from self._run.record("rounds", **row)
             freq_mhz = self._in_blocks(in_passes(chosen.freq_mhz))
             if chosen.is_last:
                 return (yield from self._take(freq_mhz))
@@ -150,13 +148,8 @@ class _Scan:
             if self.has_budget:
                 chosen = yield from self._choose_while_taking(freq_mhz[len(freq_mhz) - held :])
 
-    def round_after(self, result: "WidefieldResult") -> "Round":
-        self._run.rig.clock.spend(IMAGING_ROUND_S)
-        seen = self._watcher.spectra(self._asked)
-        return self._steering.next_round(seen, error_ut=result.median_error_ut)
-
     def _choose_while_taking(self, freq_mhz: np.ndarray) -> MsgGenerator["Round"]:
-        spectra, clock = partial(self._watcher.spectra, self._asked), self._run.rig.clock
+        spectra, clock = partial(self._watcher.spectra, self.asked), self._run.rig.clock
         if not len(freq_mhz):  # One frame less leaves room for a repeat.
             freq_mhz = self._in_blocks(self._steering.survey(spectra(), self._block - 1))
         ready_s = clock.now_s() + IMAGING_ROUND_S
@@ -175,27 +168,12 @@ class _Scan:
     def _take(self, freq_mhz: np.ndarray) -> MsgGenerator[None]:
         def blocks(left_mhz: np.ndarray) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
             is_long = len(left_mhz) > LONG_FROM_BLOCKS * self._block
-            while len(left_mhz) and (self.has_budget or self._asked < FEWEST_FRAMES):
+            while len(left_mhz) and (self.has_budget or self.asked < FEWEST_FRAMES):
                 longer = LONG_BLOCKS * self._block
                 size = longer if is_long and len(left_mhz) >= longer else self._block
-                block_mhz, left_mhz = np.split(
-                    left_mhz, [min(size, self._max_frames - self._asked)]
-                )
-                self._asked += len(block_mhz)
+                size = min(size, self._max_frames - self.asked)
+                block_mhz, left_mhz = np.split(left_mhz, [size])
+                self.asked += len(block_mhz)
                 yield block_mhz, {"round": self._round}
 
-        yield from self._frames.take(self._run, blocks(freq_mhz), self._ingest)
-
-    def _ingest(self, freq_mhz: float, frame: np.ndarray, reference: np.ndarray | None) -> None:
-        self._watcher.ingest(freq_mhz, frame, reference)
-        self.light.ingest(freq_mhz, frame, reference)
-
-    def _record(self, chosen: "Round") -> MsgGenerator[None]:
-        yield from self._run.record(
-            "rounds",
-            round=self._round,
-            purpose=chosen.purpose,
-            frames=len(chosen.freq_mhz),
-            error_ut=chosen.error_ut,
-            ok_share=chosen.ok_share,
-        )
+        yield from self._frames.take(self._run, blocks(freq_mhz), self._watcher.ingest)

@@ -113,26 +113,16 @@ def widefield_odmr(
         settings |= {"num_sweeps": sweeps, "num_points": sweeps * len(axis_mhz)}
     powering, stage = set_power(nv, power_dbm), [nv.camera, nv.source]
     run = yield from begin(nv, x="freq_mhz", settings=settings, prepare=powering, stage=stage)
-    light = MeanLight()
     blocks = blocks_of_sweeps(windows, sweeps, order, len(axis_mhz))
-    parts = ((block_mhz, {"sweep": sweep}) for sweep, _, block_mhz in blocks)
-    yield from frames.take(run, parts, light.ingest)
-    yield from step_if_in_doubt(nv, run, settings, light)
+    yield from frames.take(run, ((block_mhz, {"sweep": sweep}) for sweep, _, block_mhz in blocks))
+    yield from step_if_in_doubt(nv, run, settings)
     return (yield from run.finish())
 
 
-class MeanLight(list[tuple[float, float]]):
-    """Each frame's frequency and mean."""
-
-    def ingest(self, freq_mhz: float, frame: np.ndarray, reference: np.ndarray | None) -> None:
-        self.append((freq_mhz, frame.mean() / (1 if reference is None else reference.mean())))
-
-
-def step_if_in_doubt(
-    nv: NvRig, run: Run, settings: dict[str, Any], light: MeanLight
-) -> MsgGenerator[None]:
+def step_if_in_doubt(nv: NvRig, run: Run, settings: dict[str, Any]) -> MsgGenerator[None]:
     """The whole view's field says whether to step the coils; the rig's detector follows them."""
     if (frame := LabFrame.from_settings(settings)).can_step:
-        estimate = models.estimate_field(*np.transpose(light), **prior_knowledge(settings))
+        light = (run.streams["primary"][key] for key in ("freq_mhz", "mean_signal"))
+        estimate = models.estimate_field(*light, **prior_knowledge(settings))
         if frame.needs_steps(estimate):
             yield from step_coils(nv, run, frame, estimate)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _LEAST_READOUT_S = 0.001
 _BLOCK_PIXELS = 100_000_000  # Two blocks are in memory at a time.
 
+#: Frequencies, and further columns for their rows.
+Part = tuple[ArrayLike, dict[str, Any]]
 #: Is given each frequency as it was played, its frame, and its reference frame or None.
 Listener = Callable[[float, NDArray[np.uint16], NDArray[np.uint16] | None], object]
 
@@ -39,8 +41,6 @@ class FrameTaker:
     def __init__(
         self, nv: NvRig, region: Any, binning: int | None, exposure_s: float | None, reference: bool
     ) -> None:
-        from ...models.nv.cube.geometry import Geometry
-
         camera, folder = nv.camera, nv.assets_folder
         if camera is None or folder is None:
             raise ValueError("a wide-field scan needs a rig with a camera, opened by open_lab")
@@ -50,21 +50,24 @@ class FrameTaker:
         #: The rows and columns of a frame.
         self.shape = camera.driver.frame_shape(view, bins)
         self._view = View(view, bins, camera.checked_exposure_s(exposure_s))
-        place = Geometry(camera.pixel_um, camera.standoff_um)
         #: What the run should note of the camera.
         self.settings: dict[str, Any] = {
             "detectors": [camera.name],
             "region": list(view),
             "binning": bins,
-            "pixel_um": place.pixel_um and place.pixel_um * bins,
-            "standoff_um": place.standoff_um,
+            "pixel_um": camera.pixel_um and camera.pixel_um * bins,
+            "standoff_um": camera.standoff_um,
             "exposure_s": self._view.exposure_s,
             "full_scale_counts": camera.full_scale_counts,
         }
         self._file: FrameFile | None = None
 
+    def frame_s(self, readout_s: float) -> float:
+        """How long one frequency takes, with any reference."""
+        return (self._view.exposure_s + readout_s) * (1 + self._reference)
+
     def take(
-        self, run: Run, parts: Iterable[tuple[ArrayLike, dict[str, Any]]], each: Listener
+        self, run: Run, parts: Iterable[Part], each: Listener = lambda *_: None
     ) -> MsgGenerator[None]:
         """Take a frame at each of the parts' frequencies, and record it with that part's columns.
 
@@ -78,7 +81,9 @@ class FrameTaker:
                 image, columns = waiting.popleft()
                 file = self._opened(run)
                 file.append(frame=image.frame, reference=image.reference)
-                row = {"freq_mhz": image.freq_mhz, "lab_time_s": run.lab_time_at(image.time_s)}
+                undriven = 1 if image.reference is None else max(image.reference.mean(), 1)
+                row = {"freq_mhz": image.freq_mhz, "mean_signal": image.frame.mean() / undriven}
+                row["lab_time_s"] = run.lab_time_at(image.time_s)
                 yield from run.record("primary", file, **row, **columns)
                 each(image.freq_mhz, image.frame, image.reference)
 
@@ -101,12 +106,9 @@ class FrameTaker:
     def _blocks(self, part: ArrayLike) -> list[NDArray[np.float64]]:
         """About a second each, and as equal as can be, so that the pulses' tasks are kept."""
         freq_mhz, lists = np.asarray(part, float), self._nv.source.lists
-        frames = min(
-            BLOCK_S / (self._view.exposure_s + _LEAST_READOUT_S),
-            _BLOCK_PIXELS / math.prod(self.shape),
-            lists.longest if lists else math.inf,
-        )
-        most = max(int(frames / (1 + self._reference)), 1)
+        held = min(_BLOCK_PIXELS / math.prod(self.shape), lists.longest if lists else math.inf)
+        most = min(BLOCK_S / self.frame_s(_LEAST_READOUT_S), held / (1 + self._reference))
+        most = max(int(most), 1)
         return np.array_split(freq_mhz, math.ceil(len(freq_mhz) / most)) if len(freq_mhz) else []
 
     def _opened(self, run: Run) -> "FrameFile":

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...pixels import checked_length
 from ..hamiltonian import AXES, resonances_mhz
 from ..one_axis import BIAS_REACH_MHZ, D_LATITUDE_MHZ
 from ..orientation import rotation_to_lab
@@ -27,9 +28,8 @@ class Geometry:
 
     def __post_init__(self) -> None:
         for name in ("pixel_um", "standoff_um"):
-            size = getattr(self, name)
-            if size is not None and not (np.ndim(size) == 0 and 0 < size < np.inf):
-                raise ValueError(f"{name} must be a positive length, not {size}")
+            if getattr(self, name) is not None:
+                checked_length(getattr(self, name), name)
         if self.orientation is not None:
             object.__setattr__(self, "orientation", rotation_to_lab(self.orientation))
 

@@ -1,6 +1,6 @@
 """The maps that a cube fit gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...datasets import save_dataset
 from ...formatting import Result
+from ...units import units_of
 from ..fitting.verdict import OK, REASONS
 from ..symmetry import (
     RESOLVED,
@@ -20,7 +21,7 @@ from ..symmetry import (
     nearest_image_mt,
 )
 from .geometry import Geometry
-from .netcdf import HEADER, LAYERS, blanked, coordinates, read_maps
+from .netcdf import HEADER, dimensions_of, read_maps
 from .thermoelastic import stress_layers, temperature_layers
 from .unfolding import in_nearest_image, unfolded
 
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
 
 SUMMARY_PIXELS = 100_000
 _UNKNOWN = Geometry()
+_LABELS = {
+    "component": ["x", "y", "z"],
+    "plane": ["yz", "zx", "xy"],
+    "axis": ["[1 1 1]", "[1 -1 -1]", "[-1 1 -1]", "[-1 -1 1]"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +117,8 @@ class CubeMaps(Result):
         """Maps from those that the lines give; the rest are NaN, and take no memory."""
         (lines, y, x), nan = layers["centres_mhz"].shape, np.float32(np.nan)
         sizes = {"line": lines, "axis": 4, "component": 3, "plane": 3, "y": y, "x": x}
-        maps = {
-            name: layers.get(name, np.broadcast_to(nan, [sizes[each] for each in dimensions]))
-            for name, (dimensions, _) in LAYERS.items()
-        }
+        shapes = {name: [sizes[each] for each in dimensions_of(name)] for name in _LAYERS}
+        maps = {name: np.broadcast_to(nan, shape) for name, shape in shapes.items()} | layers
         given = tuple(layers)
         return cls(**maps, symmetry=symmetry, given=given, subtracted=subtracted, geometry=geometry)
 
@@ -126,11 +130,7 @@ class CubeMaps(Result):
     @property
     def reason(self) -> str:
         """Why no pixel is to be trusted; empty if some are."""
-        if self.ok.any():
-            return ""
-        return REASONS[
-            np.argmax([np.count_nonzero(self.verdict == n) for n in range(len(REASONS))])
-        ]
+        return "" if self.ok.any() else self._commonest_fault()
 
     @property
     def fwhm_mhz(self) -> np.ndarray:
@@ -140,8 +140,7 @@ class CubeMaps(Result):
     @property
     def in_lab_frame(self) -> bool:
         """Whether the field's direction in the laboratory is known."""
-        vector = "field_mt" in self.given
-        directed = self.symmetry in RESOLVED if vector else self.geometry.axis is not None
+        directed = self.symmetry in RESOLVED if self._is_vector else self.geometry.axis is not None
         return directed and self.geometry.orientation is not None
 
     @property
@@ -160,7 +159,7 @@ class CubeMaps(Result):
 
         It is in the laboratory's frame if ``in_lab_frame``. With no bias known, the median goes.
         """
-        field_mt, bias_mt = blanked(getattr(self, self._field_name), self.ok), self._bias_mt
+        field_mt, bias_mt = np.where(self.ok, self._field_mt, np.nan), self._bias_mt
         if not self.subtracted and self.ok.any():
             field_mt = field_mt - (self._typical_mt() if bias_mt is None else bias_mt)
         if field_mt.ndim == 3 and self.in_lab_frame:
@@ -172,17 +171,14 @@ class CubeMaps(Result):
         if not self.ok.any():
             raise ValueError(f"no pixel of these maps is trustworthy: {self.reason}")
         if self.in_lab_frame:
-            return None if "field_mt" in self.given else self._rotation @ self.geometry.axis
+            return None if self._is_vector else self._rotation @ self.geometry.axis
         if self._field_name not in self.given:
             raise ValueError(f"these maps hold no field: {self._why_no_field()}")
-        if "field_mt" in self.given and self.symmetry not in RESOLVED:
-            lack = (
-                f"they hold {STATEMENTS[self.symmetry]}; measure with `bias_mt`, or calibrate_coils"
-            )
-        elif "field_mt" not in self.given and self.geometry.axis is None:
+        lack = "give the diamond's `orientation`, in the rig file, `maps.placed` or --plate"
+        if self._is_vector and self.symmetry not in RESOLVED:
+            lack = f"they hold {STATEMENTS[self.symmetry]}; give a `bias_mt`, or calibrate_coils"
+        elif not self._is_vector and self.geometry.axis is None:
             lack = "give `axis`, or fit them with a `bias_mt` that picks one"
-        else:
-            lack = "give the diamond's `orientation`, in the rig file, `maps.placed` or --plate"
         raise ValueError(f"the direction of these maps' field is not known: {lack}")
 
     def placed(self, **known: Any) -> Self:
@@ -195,35 +191,34 @@ class CubeMaps(Result):
         The bias is in the crystal's frame; for a single axis it is one number, its part along that
         axis. A reference run of all eight lines also gives the changes of temperature and stress.
         """
-        name, error_name, vector = self._field_name, self._error_name, "field_mt" in self.given
-        self._check_measured(reference if isinstance(reference, CubeMaps) else None)
-        verdict = self.verdict
         if isinstance(reference, CubeMaps):
-            bias, bias_errors = getattr(reference, name), getattr(reference, error_name)
-            verdict, symmetry = np.where(self.ok, reference.verdict, verdict), reference.symmetry
-            changed = self._in_image_nearest(reference._typical_mt())
-        elif vector:
-            bias = checked_fields_mt(reference, "the bias", single=True).T[..., None]
-            changed = self._in_image_nearest(bias)
-            bias_errors, symmetry = 0, "bias"
-            if self.geometry.bias_mt is None:  # Then the fit did not follow the creases.
-                changed |= unfolded(changed | {"verdict": verdict}, bias.ravel())[0]
-                verdict = changed.pop("verdict", verdict)
-        else:
+            return self._minus_run(reference)
+        self._check_measured()
+        if not self._is_vector:
             if np.ndim(reference) != 0:
                 raise ValueError("these maps are of one axis: give the bias along it, in mT")
-            bias, bias_errors, symmetry = np.abs(reference), 0, self.symmetry
-            changed = self._in_image_nearest(bias)
-        if vector and isinstance(reference, CubeMaps):
-            shift = self.d_mhz - reference.d_mhz, np.hypot(self.d_error_mhz, reference.d_error_mhz)
+            return self._subtracted({"projection_mt": self.projection_mt - np.abs(reference)})
+        bias = checked_fields_mt(reference, "the bias", single=True).T[..., None]
+        changed = self._in_image_nearest(bias)
+        if self.geometry.bias_mt is None:  # Then the fit did not follow the creases.
+            changed |= unfolded(changed | {"verdict": self.verdict}, bias.ravel())[0]
+        return self._subtracted(changed | {"field_mt": changed["field_mt"] - bias}, symmetry="bias")
+
+    def _minus_run(self, other: "CubeMaps") -> Self:
+        self._check_measured(other)
+        name, error_name = self._field_name, self._error_name
+        changed = self._in_image_nearest(other._typical_mt())
+        if self._is_vector:
+            shift = self.d_mhz - other.d_mhz, np.hypot(self.d_error_mhz, other.d_error_mhz)
             changed |= temperature_layers(*shift)
-            if "strain_mhz" in self.given and "strain_mhz" in reference.given:
-                errors_mhz = np.hypot(changed["strain_errors_mhz"], reference.strain_errors_mhz)
-                strain_mhz = changed["strain_mhz"] - reference.strain_mhz
+            if "strain_mhz" in self.given and "strain_mhz" in other.given:
+                errors_mhz = np.hypot(changed["strain_errors_mhz"], other.strain_errors_mhz)
+                strain_mhz = changed["strain_mhz"] - other.strain_mhz
                 changed |= stress_layers(*shift, strain_mhz, errors_mhz)
-        changed[name] = changed[name] - bias
-        changed[error_name] = np.hypot(changed[error_name], bias_errors)
-        return self._subtracted(changed, verdict=verdict, symmetry=symmetry)
+        changed[name] = changed[name] - other._field_mt
+        changed[error_name] = np.hypot(changed[error_name], getattr(other, error_name))
+        changed["verdict"] = np.where(self.ok, other.verdict, self.verdict)
+        return self._subtracted(changed, symmetry=other.symmetry)
 
     def remanent_and_induced(self, reverse: "CubeMaps") -> tuple[Self, Self]:
         """The part of the sample's field that stays when the bias is reversed, and the rest.
@@ -240,7 +235,7 @@ class CubeMaps(Result):
         """
         self._check_measured(reverse)
         name, error_name = self._field_name, self._error_name
-        forward, bias = getattr(self, name), self._bias_mt
+        forward, bias = self._field_mt, self._bias_mt
         other = reverse._in_image_nearest(self._typical_mt())
         # Spectra cannot tell B from -B, so `other` holds minus the field under the reversed bias.
         remanent, induced = (forward - other[name]) / 2, (forward + other[name]) / 2
@@ -251,12 +246,9 @@ class CubeMaps(Result):
             elif theirs.ndim:
                 theirs = nearest_image_mt(theirs.ravel(), bias.ravel()).reshape(bias.shape)
             remanent, induced = remanent - (bias - theirs) / 2, induced - (bias + theirs) / 2
-        errors = {error_name: np.hypot(getattr(self, error_name), other[error_name]) / 2}
-        verdict = np.where(self.ok, reverse.verdict, self.verdict)
-        return (
-            self._subtracted(errors | {name: remanent}, verdict=verdict),
-            self._subtracted(errors | {name: induced}, verdict=verdict),
-        )
+        both = {error_name: np.hypot(getattr(self, error_name), other[error_name]) / 2}
+        both["verdict"] = np.where(self.ok, reverse.verdict, self.verdict)
+        return self._subtracted(both | {name: remanent}), self._subtracted(both | {name: induced})
 
     def summary(self) -> str:
         """One line, with units."""
@@ -271,7 +263,7 @@ class CubeMaps(Result):
             return "{:.6g} to {:.6g}".format(*np.percentile(values, (1, 99)))
 
         own = "the sample's " if self.subtracted else ""
-        if "field_mt" in self.given:
+        if self._is_vector:
             found = f"{own}|B| {span('field_mt', True)} mT ({STATEMENTS[self.symmetry]})"
         elif "projection_mt" in self.given:
             found = f"{own}field along the axis {span('projection_mt')} mT"
@@ -288,23 +280,23 @@ class CubeMaps(Result):
         """The maps that the lines give, with coordinates and units; NaN where not ``ok``."""
         import xarray
 
-        layers = {name: (*LAYERS[name], getattr(self, name)) for name in self.given}
-        layers["fwhm_mhz"] = *LAYERS["hwhm_mhz"], self.fwhm_mhz
+        frame = "laboratory" if self.in_lab_frame else "crystal"
+        # Each map has the dimensions of the one that it is derived from.
+        like = {name: name for name in self.given} | {"fwhm_mhz": "hwhm_mhz", "ok": "verdict"}
+        told = {"symmetry": self.symmetry, "subtracted": int(self.subtracted)}
         if self._field_name in self.given:
-            layers["sample_field_ut"] = LAYERS[self._field_name][0], "µT", self.sample_field_ut
-        if self.in_lab_frame and "field_mt" in self.given:
-            for name in ("lab_field_mt", "lab_field_errors_mt"):
-                layers[name] = *LAYERS["field_mt"], getattr(self, name)
-        variables = {
-            name: (dimensions, blanked(values, self.ok), {"units": unit})
-            for name, (dimensions, unit, values) in layers.items()
-        }
-        dataset = xarray.Dataset(variables, attrs=HEADER | self._attributes())
-        dataset = dataset.assign(ok=(("y", "x"), self.ok))
-        if "sample_field_ut" in dataset:
-            dataset.attrs["sample_field_frame"] = "laboratory" if self.in_lab_frame else "crystal"
-        found = coordinates({str(k): n for k, n in dataset.sizes.items()}, self.geometry.pixel_um)
-        return dataset.assign_coords({name: (name, *each) for name, each in found.items()})
+            like["sample_field_ut"], told["sample_field_frame"] = self._field_name, frame
+        if self.in_lab_frame and self._is_vector:
+            like |= dict.fromkeys(("lab_field_mt", "lab_field_errors_mt"), "field_mt")
+        dataset = xarray.Dataset(attrs=HEADER | told | self.geometry.attributes())
+        for name, source in like.items():
+            values = getattr(self, name)
+            values = np.where(self.ok, values, np.nan if values.dtype.kind == "f" else values)
+            dataset[name] = dimensions_of(source), values, {"units": units_of(name)}
+        step, unit = (side, "µm") if (side := self.geometry.pixel_um) else (1.0, "pixel")
+        for name in "yx":
+            dataset[name] = name, step * np.arange(dataset.sizes[name]), {"units": unit}
+        return dataset.assign_coords({key: _LABELS[key] for key in _LABELS if key in dataset.dims})
 
     def save(self, path: str | Path) -> None:
         """Write ``to_xarray`` to a new file: for MATLAB if it ends in `.mat`, or else netCDF."""
@@ -313,7 +305,7 @@ class CubeMaps(Result):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Open a netCDF file of maps; they are read as they are used."""
-        layers, stored = read_maps(path)
+        layers, stored = read_maps(path, _LAYERS)
         geometry = Geometry.from_attributes(stored)
         return cls.from_layers(layers, stored["symmetry"], bool(stored.get("subtracted")), geometry)
 
@@ -323,18 +315,26 @@ class CubeMaps(Result):
         return np.full((3, 3), rotation, np.float32)
 
     @property
+    def _is_vector(self) -> bool:
+        return "field_mt" in self.given
+
+    @property
+    def _field_mt(self) -> np.ndarray:
+        return getattr(self, self._field_name)
+
+    @property
     def _field_name(self) -> str:
-        return "field_mt" if "field_mt" in self.given else "projection_mt"
+        return "field_mt" if self._is_vector else "projection_mt"
 
     @property
     def _error_name(self) -> str:
-        return "field_errors_mt" if "field_mt" in self.given else "projection_error_mt"
+        return "field_errors_mt" if self._is_vector else "projection_error_mt"
 
     @property
     def _bias_mt(self) -> np.ndarray | None:
         """The bias that the fit was given, as the field's maps hold it."""
         bias, axis = self.geometry.bias_mt, self.geometry.axis
-        if bias is not None and "field_mt" in self.given and self.symmetry in RESOLVED:
+        if bias is not None and self._is_vector and self.symmetry in RESOLVED:
             return np.reshape(bias, (3, 1, 1))
         return None if axis is None else np.asarray(axis @ bias)
 
@@ -357,6 +357,9 @@ class CubeMaps(Result):
         given = tuple(dict.fromkeys([*self.given, *changed]))
         return replace(self, **changed, **others, given=given, subtracted=True)
 
+    def _commonest_fault(self) -> str:
+        return REASONS[np.bincount(self.verdict[~self.ok], minlength=1).argmax()]
+
     def _why_no_field(self) -> str:
         if len(self.centres_mhz) not in (1, 2):
             return "these lines fix no field"
@@ -366,17 +369,16 @@ class CubeMaps(Result):
 
     def _typical_mt(self) -> np.ndarray:
         """The median of the field or projection, as a map of one pixel."""
-        trusted = getattr(self, self._field_name)[..., self.ok | ~self.ok.any()]
+        trusted = self._field_mt[..., self.ok | ~self.ok.any()]
         return np.nan_to_num(np.median(trusted, axis=-1))[..., None, None]
 
     def _in_image_nearest(self, near_mt: np.ndarray) -> dict[str, np.ndarray]:
         """The maps that depend on the image, for the one whose typical field is nearest this."""
         layers = {name: getattr(self, name) for name in self.given}
-        if "field_mt" not in self.given:
+        if not self._is_vector:
             return {name: layers[name] for name in (self._field_name, self._error_name)}
         operation = choose_image(self._typical_mt().ravel(), None, near_mt.ravel())[0]
         return in_nearest_image(layers, np.tensordot(operation, self.field_mt, 1))
 
-    def _attributes(self) -> dict[str, Any]:
-        told = {"symmetry": self.symmetry, "subtracted": int(self.subtracted)}
-        return told | self.geometry.attributes()
+
+_LAYERS = [each.name for each in fields(CubeMaps) if each.type is np.ndarray]

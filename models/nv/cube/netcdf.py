@@ -8,76 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ...drafts import drafting
-from ..fitting.verdict import OK, REASONS
+from ...datasets import new_file
+from ...units import units_of
+from ..fitting.verdict import REASONS
 
 FORMAT = "spinsky-cube-maps"
 VERSION = 1
-_PLANE, _PER_LINE, _VECTOR = ("y", "x"), ("line", "y", "x"), ("component", "y", "x")
-_PER_AXIS = ("axis", "y", "x")
-# Each map's dimensions and unit.
-LAYERS = {
-    "verdict": (_PLANE, ""),
-    "centres_mhz": (_PER_LINE, "MHz"),
-    "centre_errors_mhz": (_PER_LINE, "MHz"),
-    "contrasts": (_PER_LINE, ""),
-    "hwhm_mhz": (_PLANE, "MHz"),
-    "hwhms_mhz": (_PER_LINE, "MHz"),
-    "baseline": (_PLANE, ""),
-    "field_mt": (_VECTOR, "mT"),
-    "field_errors_mt": (_VECTOR, "mT"),
-    "d_mhz": (_PLANE, "MHz"),
-    "d_error_mhz": (_PLANE, "MHz"),
-    "strain_mhz": (_PER_AXIS, "MHz"),
-    "strain_errors_mhz": (_PER_AXIS, "MHz"),
-    "temperature_change_k": (_PLANE, "K"),
-    "temperature_change_error_k": (_PLANE, "K"),
-    "pressure_mpa": (_PLANE, "MPa"),
-    "pressure_error_mpa": (_PLANE, "MPa"),
-    "shear_mpa": (("plane", "y", "x"), "MPa"),
-    "shear_error_mpa": (_PLANE, "MPa"),
-    "projection_mt": (_PLANE, "mT"),
-    "projection_error_mt": (_PLANE, "mT"),
-}
 HEADER = {"format": FORMAT, "version": VERSION, "verdicts": "; ".join(["ok", *REASONS[1:]])}
-_NAMES = {
-    "component": ["x", "y", "z"],
-    "plane": ["yz", "zx", "xy"],
-    "axis": ["[1 1 1]", "[1 -1 -1]", "[-1 1 -1]", "[-1 -1 1]"],
+# The maps that have a dimension before y and x.
+_STACKS = {
+    **dict.fromkeys(("centres_mhz", "centre_errors_mhz", "contrasts", "hwhms_mhz"), "line"),
+    **dict.fromkeys(("field_mt", "field_errors_mt"), "component"),
+    **dict.fromkeys(("strain_mhz", "strain_errors_mhz"), "axis"),
+    "shear_mpa": "plane",
 }
 
 
-def coordinates(sizes: Mapping[str, int], pixel_um: float | None) -> dict[str, tuple[Any, Any]]:
-    """The values and attributes that label each dimension. The first pixel's centre is zero."""
-    step, unit = (1.0, "pixel") if pixel_um is None else (pixel_um, "µm")
-    places = {name: (step * np.arange(sizes[name]), {"units": unit}) for name in _PLANE}
-    return places | {name: (names, {}) for name, names in _NAMES.items() if name in sizes}
-
-
-def blanked(values: np.ndarray, ok: np.ndarray) -> np.ndarray:
-    """Maps with NaN at the pixels that are not to be trusted."""
-    return np.where(ok, values, np.nan) if values.dtype.kind == "f" else values
-
-
-def prepare_for_others(path: str | Path) -> None:
-    """Give a fit's file its coordinates and `ok`, and put NaN for its best guesses, in place."""
-    import h5netcdf
-    import h5py
-
-    with h5netcdf.File(path, "r+") as file:
-        if "ok" in file.variables:
-            return
-        ok = np.asarray(file["verdict"][...]) == OK
-        for variable in file.variables.values():
-            for plane in np.ndindex(variable.shape[:-2]):
-                variable[*plane, :, :] = blanked(variable[*plane, :, :], ok)
-        full_mhz = 2 * np.asarray(file["hwhm_mhz"][...])
-        file.create_variable("fwhm_mhz", _PLANE, data=full_mhz).attrs["units"] = "MHz"
-        file.create_variable("ok", _PLANE, data=ok.astype(np.int8)).attrs["dtype"] = "bool"
-        sizes = {name: dimension.size for name, dimension in file.dimensions.items()}
-        for name, (values, attributes) in coordinates(sizes, file.attrs.get("pixel_um")).items():
-            data = np.array(values, float if name in _PLANE else h5py.string_dtype())
-            file.create_variable(name, (name,), data.dtype, data).attrs.update(attributes)
+def dimensions_of(name: str) -> tuple[str, ...]:
+    """Those of the map with this name."""
+    return (_STACKS[name], "y", "x") if name in _STACKS else ("y", "x")
 
 
 def write_maps(
@@ -93,19 +42,16 @@ def write_maps(
     """
     import h5netcdf
 
-    path = Path(path)
-    if path.exists():
-        raise FileExistsError(f"{path} exists: remove it, or choose another name for the maps")
-    with drafting(path) as partial, h5netcdf.File(partial, "w") as file:
+    with new_file(path) as partial, h5netcdf.File(partial, "w") as file:
         file.attrs.update(HEADER | attributes)
         file.dimensions["y"] = height
         for rows, layers in bands:
-            _check_room(path, layers, height - rows.start)
+            _check_room(partial, layers, height - rows.start)
             for name, layer in layers.items():
-                variable = file.variables.get(name)
-                variable = _create(file, name, layer) if variable is None else variable
+                if name not in file.variables:
+                    _create(file, name, layer)
                 if layer.size:
-                    variable[..., rows, :] = layer
+                    file.variables[name][..., rows, :] = layer
         changed, further = amended(file.variables)
         for name, layer in changed.items():
             file.variables[name][...] = layer
@@ -122,7 +68,9 @@ def holds_maps(path: str | Path) -> bool:
         return str(file.attrs.get("format")) == FORMAT
 
 
-def read_maps(path: str | Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def read_maps(
+    path: str | Path, names: Iterable[str]
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The maps, which stay on disk until they are used, and the file's attributes."""
     import h5py
 
@@ -135,7 +83,7 @@ def read_maps(path: str | Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
                 f"{path} has format version {attributes.get('version')}, and this spinsky reads "
                 f"version {VERSION}: upgrade spinsky"
             )
-        return {name: _mapped(path, file[name]) for name in LAYERS if name in file}, attributes
+        return {name: _mapped(path, file[name]) for name in names if name in file}, attributes
 
 
 def _check_room(path: Path, layers: dict[str, np.ndarray], rows_left: int) -> None:
@@ -145,14 +93,11 @@ def _check_room(path: Path, layers: dict[str, np.ndarray], rows_left: int) -> No
         raise OSError(errno.ENOSPC, f"The disk of {path.parent} is full: no room for the maps")
 
 
-def _create(file: Any, name: str, layer: np.ndarray) -> Any:
-    dimensions, unit = LAYERS[name]
-    for dimension, size in zip(dimensions, layer.shape, strict=True):
+def _create(file: Any, name: str, layer: np.ndarray) -> None:
+    for dimension, size in zip(dimensions_of(name), layer.shape, strict=True):
         if dimension not in file.dimensions:
             file.dimensions[dimension] = size
-    variable = file.create_variable(name, dimensions, layer.dtype)
-    variable.attrs["units"] = unit
-    return variable
+    file.create_variable(name, dimensions_of(name), layer.dtype).attrs["units"] = units_of(name)
 
 
 def _mapped(path: str | Path, dataset: Any) -> np.ndarray:

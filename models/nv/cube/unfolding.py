@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 from scipy import ndimage
 
+from ...pixels import nearest_true
 from ..field_range import FieldRange
 from ..fitting.verdict import AMBIGUOUS, OK
 from ..hamiltonian import AXES
@@ -111,12 +112,9 @@ def _from_mirrors_mt(field_mt: np.ndarray) -> np.ndarray:
 
 def _regions(field_mt: np.ndarray, error_mt: np.ndarray, ok: np.ndarray) -> np.ndarray | None:
     """A number for each area within which no mirror can be crossed, and 0 between; None if one."""
-    hidden, nearest = 0, np.s_[:, :]
-    if not ok.all():
-        hidden, indices = cast(tuple, ndimage.distance_transform_cdt(~ok, return_indices=True))
-        nearest = tuple(indices)
-    error_mt, is_crease = error_mt[nearest], np.zeros(ok.shape, bool)
-    for gap_mt in np.moveaxis(_from_mirrors_mt(field_mt[nearest]), -1, 0):
+    hidden, nearest = nearest_true(ok)
+    error_mt, is_crease = error_mt[*nearest], np.zeros(ok.shape, bool)
+    for gap_mt in np.moveaxis(_from_mirrors_mt(field_mt[*nearest]), -1, 0):
         slope_mt = ndimage.morphological_gradient(gap_mt, 3) / 2
         # Where pixels are not ok, the field may run on as steeply as it does beside them.
         unseen_mt = 2 * hidden * np.maximum(ndimage.maximum_filter(slope_mt, 5) - 3 * error_mt, 0)
@@ -164,11 +162,9 @@ class _Walk:
         places = places[:, :: 1 + places.shape[1] // _MOST_VOTERS]
         near_mt, is_clear = self._predict(places, stride)
         voters = tuple(places[:, is_clear])
-        choices = np.argmax(
-            np.sum(images_mt(self._field_mt[voters]) * near_mt[is_clear, None], -1), 1
-        )
+        choices = np.einsum("psi,pi->ps", images_mt(self._field_mt[voters]), near_mt[is_clear])
         votes = np.zeros((len(self._sizes), len(OPERATIONS)), np.int32)
-        np.add.at(votes, (self._regions[voters], choices), 1)
+        np.add.at(votes, (self._regions[voters], choices.argmax(axis=1)), 1)
         needed = np.maximum(np.minimum(FEWEST_VOTES, self._sizes), AGREEING * votes.sum(axis=1))
         decided = ((votes.max(axis=1) >= needed) & (self._sizes > 0))[self._regions]
         operations = OPERATIONS[votes.argmax(axis=1)[self._regions[decided]]]
@@ -177,26 +173,20 @@ class _Walk:
         return bool(decided.any())
 
     def _decide_pixels(self, stride: int) -> bool:
-        places, before = (
-            self._within_reach(self._ok & (self._regions == 0), stride),
-            self._known.sum(),
-        )
+        places = self._within_reach(self._ok & (self._regions == 0), stride)
         for batch in np.array_split(places, 1 + places.shape[1] // _BATCH, axis=1):
             near_mt, is_clear = self._predict(batch, stride)
             at = tuple(batch[:, is_clear])
             self._field_mt[at] = nearest_image_mt(self._field_mt[at], near_mt[is_clear])
             self._known[at] = True
-        return bool(self._known.sum() > before)
+        return bool(self._known[*places].any())
 
     def _doubts_mt(self) -> np.ndarray:
         """A pixel on a crease takes the image of the nearest known one, unless that is far off."""
         left, doubts_mt = self._ok & ~self._known, np.zeros(self._ok.shape, np.float32)
         field_mt = near_mt = self._field_mt[left]
         if self._known.any():
-            _, indices = cast(
-                tuple, ndimage.distance_transform_cdt(~self._known, return_indices=True)
-            )
-            near_mt = self._field_mt[tuple(indices[:, left])]
+            near_mt = self._field_mt[*nearest_true(self._known)[1][:, left]]
         self._field_mt[left] = field_mt = nearest_image_mt(field_mt, near_mt)
         gaps_mt, error_mt = _from_mirrors_mt(field_mt), self._error_mt[left]
         apart_mt = np.linalg.norm(field_mt - near_mt, axis=1, keepdims=True)
