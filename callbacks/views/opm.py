@@ -41,7 +41,7 @@ class OpmPlot(View):
 
     def add_rows(self, stream: str, rows: Columns) -> None:
         stream = self.primary if stream == "primary" else stream
-        if stream not in (*analysis.SWEEP_STREAMS, "tones", "response", "noise"):
+        if stream not in (*analysis.SWEEP_STREAMS, "tones", "filters", "response", "noise"):
             return
         (kept := self.kept[stream]).add(rows)
         if stream == "noise":

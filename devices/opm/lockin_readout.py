@@ -8,7 +8,7 @@ import numpy as np
 
 from ...models.opm.field_filter import USUAL_TOP_HZ
 from ...models.opm.lockin import TOP_SHARE
-from ...models.opm.ripple import folded_hz, spoils_a_field, without_ripple
+from ...models.opm.ripple import folded_hz, without_ripple
 from ..coils import Coils
 from ..drivers.lockin import LockIn, settling_s
 from ..errors import InstrumentError
@@ -22,6 +22,7 @@ _LIGHT_PHASES = 5  # Ripple up to the fourth harmonic cancels.
 _STEPS, _STEP_S, _STEP_RATE_HZ = 6, 0.15, 500.0
 # Times the time constant: a frequency that four poles pass at 3 %, and one that they pass at 0.2 %.
 _PASSED, _STOPPED = 0.35, 0.75
+_CLEAR = 1.1  # Times the top frequency: how far up the folded ripple must lie.
 _SPARE_S = 2.0  # The filter that makes fields needs rows beyond both ends of a record.
 
 
@@ -76,6 +77,18 @@ class LockInReadout(Readout):
                 f"{self._lockin.label}: its buffer holds an unbroken record of at most "
                 f"{longest_s} s, up to {TOP_SHARE * rate_hz:.0f} Hz. Record in parts, or use a DAQ"
             )
+
+    def for_record(self, modulation: Modulation, duration_s: float) -> Modulation:
+        """The buffer folds the mixer's ripple. Another rate or frequency keeps it out."""
+        least_hz = self._filters(modulation)["record_rate_hz"]
+        most_hz = min(4 * least_hz, self._lockin.buffer_points / (duration_s + _SPARE_S))
+        slowest_hz = min(modulation.freq_hz, modulation.top_hz / TOP_SHARE)
+        for shift_hz in sorted(np.arange(-least_hz // 1, least_hz), key=abs):
+            for rate_hz in (each for each in self._lockin.rates_hz if each <= most_hz):
+                moved = replace(modulation, freq_hz=modulation.freq_hz + shift_hz, rate_hz=rate_hz)
+                if moved.freq_hz >= slowest_hz and self._is_clear(moved):
+                    return moved
+        return modulation
 
     def start(self, modulation: Modulation) -> None:
         if modulation != self._asked:
@@ -136,16 +149,20 @@ class LockInReadout(Readout):
             3.3 * max(_STOPPED / self.played.freq_hz, self.played.dwell_s / 20)
         )
 
-    def _filters(self) -> dict[str, float]:
+    def _is_clear(self, modulation: Modulation) -> bool:
+        filters = self._filters(modulation)
+        return folded_hz(modulation.freq_hz, filters["rate_hz"]) > _CLEAR * filters["top_hz"]
+
+    def _filters(self, played: Modulation) -> dict[str, float]:
         """How this capture is filtered, and how a record under the same modulation is."""
-        freq_hz = self.played.freq_hz
-        top_hz = max(self.played.top_hz, min(USUAL_TOP_HZ, TOP_SHARE * freq_hz))
-        record = self._time_constant_within(_PASSED / top_hz), self._rate_for(top_hz / TOP_SHARE)
+        top_hz = max(played.top_hz, min(USUAL_TOP_HZ, TOP_SHARE * played.freq_hz))
+        least_hz = max(top_hz / TOP_SHARE, played.rate_hz)
+        record = self._time_constant_within(_PASSED / top_hz), self._rate_for(least_hz)
         # Under a longer time constant, a step would not show the atoms' own. Under a shorter one,
         # the ripple that it sets off would hide it.
-        quick_s = max(record[0] / 2, 2 * self.played.lag_s)
+        quick_s = max(record[0] / 2, 2 * played.lag_s)
         quick = self._time_constant_within(quick_s), self._rate_for(_STEP_RATE_HZ)
-        time_constant_s, rate_hz = quick if self.played.step_nt else record
+        time_constant_s, rate_hz = quick if played.step_nt else record
         return {
             "time_constant_s": time_constant_s,
             "rate_hz": rate_hz,
@@ -153,7 +170,7 @@ class LockInReadout(Readout):
             "record_rate_hz": record[1],
             "poles": self._lockin.poles,
             "top_hz": min(top_hz, TOP_SHARE * record[1], 1.01 * _PASSED / record[0]),
-            "modulation_hz": freq_hz,
+            "modulation_hz": played.freq_hz,
             "coil_lag_s": 1 / (2 * np.pi * self._settings.coil_bandwidth_hz),
         }
 
@@ -183,7 +200,7 @@ class LockInReadout(Readout):
     def _take_capture(self) -> None:
         """Fill the buffer, stepping the y coil if asked to. Trouble ends the capture early."""
         lockin, clock, step_nt = self._lockin, self._clock, self.played.step_nt
-        filters, null_nt = self._filters(), self._coil.get()
+        filters, null_nt = self._filters(self.played), self._coil.get()
         wait_s, rate_hz = self._filter(filters["time_constant_s"]), filters["rate_hz"]
         hold_s = _STEP_S + wait_s + 10 * filters["coil_lag_s"]
         levels_nt = deque(
@@ -220,7 +237,7 @@ class LockInReadout(Readout):
         self._capture = capture
 
     def _fetch(self, capture: _Capture) -> None:
-        filters, played = self._filters(), self.played
+        filters, played = self._filters(self.played), self.played
         rate_hz, (polled_s, light_v) = filters["rate_hz"], np.transpose(capture.polls)
         harmonic_v = self._harmonic_v(2)  # The ripple left in the filter may be far larger.
         untroubled = int((polled_s[-1] - capture.began_s) * rate_hz)
@@ -228,15 +245,10 @@ class LockInReadout(Readout):
         if not len(volts):
             raise InstrumentError(f"{self._lockin.label}: its buffer is empty")
         time_s = capture.began_s + np.arange(len(volts)) / rate_hz
-        doubt = ""
         if not played.step_nt:
             turns = 2 * np.pi * played.freq_hz * filters["time_constant_s"]
-            ripple = rate_hz, played.freq_hz, harmonic_v / np.hypot(1, turns) ** self._lockin.poles
-            line_hz = folded_hz(played.freq_hz, rate_hz)
-            if line_hz < filters["top_hz"] + 1 and spoils_a_field(volts, *ripple):
-                doubt = f"a field near {line_hz:.1f} Hz lies on the lock-in's own ripple: "
-                doubt += "move the modulation's frequency by 10 Hz"
-            volts = without_ripple(volts, *ripple)
+            leak_v = harmonic_v / np.hypot(1, turns) ** self._lockin.poles
+            volts = without_ripple(volts, rate_hz, played.freq_hz, leak_v)
         columns = _columns(volts, np.interp(time_s, polled_s, light_v), harmonic_v)
         if played.step_nt:
             stepped_s, levels_nt = np.transpose(capture.steps)
@@ -245,9 +257,7 @@ class LockInReadout(Readout):
         for first in range(0, len(volts), size):
             rows = slice(first, first + size)
             part = {key: column[rows] for key, column in columns.items()}
-            self._blocks.append(
-                Block(part, time_s[rows], rate_hz, played, not first, filters=filters, doubt=doubt)
-            )
+            self._blocks.append(Block(part, time_s[rows], rate_hz, played, not first, filters))
 
 
 def _columns(volts: np.ndarray, light_v: np.ndarray | float, harmonic_v: float) -> Columns:

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ...models.opm import lockin
 from .feedback import Feedback
 
-Columns = dict[str, np.ndarray]
+Columns = dict[str, Any]
 
 USUAL_OUTPUT_RATE_HZ = 250
 WAVEFORM_S = 0.25  # Long enough for USB to keep the output fed.
@@ -32,6 +32,8 @@ class Modulation:
     dwell_s: float = 0.0
     #: For a readout that is not live: how long a record to capture at a time,
     record_s: float = 1.0
+    #: the least rate at which to capture it,
+    rate_hz: float = 0.0
     #: or how far either way to step the y coil, in place of tones.
     step_nt: float = 0.0
     #: About how long the atoms lag behind such a step.
@@ -75,14 +77,12 @@ class Block:
     modulation: Modulation
     #: Whether rows were missed before it, as they are before the first.
     follows_break: bool
+    #: How a lock-in amplifier filtered the rows.
+    filters: dict[str, float] = field(default_factory=dict)
     #: The first photodiode at the full rate, as (cycle, sample); empty under feedback.
     samples: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     #: The phasor of the tones at the first of those samples.
     first_tone_nt: complex = 0j
-    #: How a lock-in amplifier filtered the rows.
-    filters: dict[str, float] = field(default_factory=dict)
-    #: Why a field in them may read wrong, although the sensor held.
-    doubt: str = ""
 
     @property
     def sample_rate_hz(self) -> float:
@@ -111,6 +111,10 @@ class Readout:
 
     def check_record(self, duration_s: float, top_hz: float | None) -> None:
         """Raise ValueError if it cannot give such a record unbroken."""
+
+    def for_record(self, modulation: Modulation, duration_s: float) -> Modulation:
+        """The nearest modulation that leaves no line of its own in such a record of field."""
+        return modulation
 
     def start(self, modulation: Modulation) -> None:
         """Modulate, having been stopped."""

@@ -55,7 +55,7 @@ class Recording:
         follows_break, self._follows_break = self._follows_break, False
         cycles = samples.reshape(-1, acquisition.period)
         rate_hz, played = acquisition.row_rate_hz, acquisition.played
-        return Block(columns, time_s, rate_hz, played, follows_break, cycles, first_nt)
+        return Block(columns, time_s, rate_hz, played, follows_break, {}, cycles, first_nt)
 
     def close(self) -> None:
         """Once this returns, the servo moves the coil no more."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,24 +23,13 @@ from .settings import MODULATION_LIMITS_HZ, SensorSettings
 
 Floats = NDArray[Any]
 Outcome = TypeVar("Outcome")
-
-
-@dataclass(frozen=True)
-class Points:
-    """Measurements at several coil fields: mean volts, or X + iY under modulation."""
-
-    field_nt: Floats  # (point, xyz), as the coils applied it
-    volts: np.ndarray
-    modulation: Modulation
-    time_s: Floats
-    #: Under modulation, all of the lock-in's outputs.
-    columns: Columns
+FIELD_COLUMNS = ("bx_nt", "by_nt", "bz_nt")
 
 
 class Sensor(Instrument):
     """Gives the photodiode's voltage in `count` and `scan`. Our plans use its procedures:
 
-    - `sweep` takes (fields, modulation, width) and gives `Points`;
+    - `sweep` takes (fields, modulation, width) and gives the times and the columns of its points;
     - `record` takes (field, modulation, width) and gives a `Block`, and goes on modulating so
       that the next block joins it, until `rest` is performed. Given a `Feedback` too, it starts
       from the present field and holds the null along y for as long.
@@ -119,7 +107,8 @@ class Sensor(Instrument):
     def trigger(self) -> StatusBase:  # pyright: ignore[reportIncompatibleMethodOverride]
         def work() -> None:
             here_nt = self._coils.field()[None]
-            self._latest_v = float(self._sweep(here_nt, NO_MODULATION, math.inf).volts[0])
+            _, columns = self._sweep(here_nt, NO_MODULATION, math.inf)
+            self._latest_v = float(columns["photodiode_volts"][0])
             self.photodiode_v.announce()
 
         return self.start(work)
@@ -184,30 +173,28 @@ class Sensor(Instrument):
     def _rest(self) -> None:
         attempt_all([self._stop_acquiring, self.readout.forget])
 
-    def _sweep(self, fields_nt: Floats, modulation: Modulation, hwhm_nt: float) -> Points:
-        asked_nt = applied_nt = self._coils.field()
+    def _sweep(
+        self, fields_nt: Floats, modulation: Modulation, hwhm_nt: float
+    ) -> tuple[list[float], Columns]:
+        asked_nt, rows, time_s = self._coils.field(), [], []
+        row = dict(zip(FIELD_COLUMNS, asked_nt, strict=True))  # As the coils applied it.
         self._acquire(modulation)
-        applied, rows, time_s = [], [], []
         try:
             self.clock.sleep(self._coils.settle_s)  # For the modulation, if no coil moves.
             for field_nt in fields_nt:
-                applied_nt = applied_nt.copy()
                 for index in np.flatnonzero(field_nt != asked_nt):
                     self._coils.axes[index].put(field_nt[index])
-                    applied_nt[index] = self._coils.axes[index].get()
+                    row[FIELD_COLUMNS[index]] = self._coils.axes[index].get()
                 asked_nt = field_nt
                 self.clock.sleep(self.alkali.settling_s(hwhm_nt) - self._coils.settle_s)
-                applied.append(applied_nt)
-                rows.append(self.readout.point())
+                rows.append(row | self.readout.point())
                 time_s.append(self.clock.now_s())
         finally:
             self._stop_acquiring()
-        columns = {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
-        if modulation.peak_nt:
-            volts = columns["x_volts"] + 1j * columns["y_volts"]
-        else:
-            volts = columns["photodiode_volts"]
-        return Points(np.array(applied), volts, self.readout.played, np.array(time_s), columns)
+        columns = {key: np.hstack([row[key] for row in rows]) for key in rows[0]}
+        if (played := self.readout.played).peak_nt:
+            columns |= {"modulation_nt": played.peak_nt, "modulation_hz": played.freq_hz}
+        return time_s, columns
 
     def _record(
         self,

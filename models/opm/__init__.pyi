@@ -9,7 +9,6 @@ from .field_trace import FieldSummary as FieldSummary
 from .field_trace import FieldTrace as FieldTrace
 from .hanle import HanleLine as HanleLine
 from .hanle import fit_hanle_1d as fit_hanle_1d
-from .lockin import demodulate as demodulate
 from .lockin import in_phase as in_phase
 from .modulation import modulation_for as modulation_for
 from .modulation import modulation_index as modulation_index
@@ -19,9 +18,6 @@ from .null import FieldNull as FieldNull
 from .null import HanleMap as HanleMap
 from .null import fit_hanle_2d as fit_hanle_2d
 from .null import fit_null as fit_null
-from .response import Response as Response
-from .response import measure_response as measure_response
-from .response import tone_amplitudes as tone_amplitudes
 from .sensitivity import Sensitivity as Sensitivity
 from .slope import Slope as Slope
 from .slope import fit_slope as fit_slope

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from .field_scale import FieldScale, unbroken
 from .hanle import HanleLine, fit_hanle_1d
-from .health import LIGHT_TOLERANCE, strong_mains
-from .lockin import in_phase
+from .health import LIGHT_TOLERANCE, Columns, strong_mains
+from .lockin import filter_gain, in_phase
 from .noise import NoiseFloor, noise_floor
 from .null import FieldNull, HanleMap, fit_hanle_2d, fit_null
-from .response import measure_response
 from .sensitivity import Sensitivity
 from .slope import Slope, fit_slope
+from .transfer import phasors
 
-Columns = Mapping[str, Any]
 Streams = Mapping[str, Columns]
 
 SWEEP_STREAMS = ("hanle_2d", "hanle_1d", "hanle_3d", "demodulated")
@@ -93,6 +93,11 @@ def null_of(streams: Streams, min_peak_v: float) -> FieldNull:
     return FieldNull(reason=with_mains(reason, streams))
 
 
+def slope_of(streams: Streams, min_peak_v: float) -> Sensitivity:
+    """`with_slope`, from the null that the streams hold."""
+    return with_slope(streams, null_of(streams, min_peak_v))
+
+
 def with_slope(streams: Streams, null: FieldNull, y_may_move: bool = False) -> Sensitivity:
     """A null, carried as far as the slope of the latest demodulated line.
 
@@ -104,8 +109,8 @@ def with_slope(streams: Streams, null: FieldNull, y_may_move: bool = False) -> S
     line = fit_slope(swept["by_nt"], swept["x_volts"], swept["y_volts"])
     if reason := _light_objection(streams, null, swept, y_may_move) or line.reason:
         line = replace(line, ok=False, reason=with_mains(reason, streams))
-    modulation = {key: float(swept[key][-1]) for key in ("modulation_nt", "modulation_hz")}
-    return replace(Sensitivity(null, line, ok=line.ok, reason=line.reason), **modulation)
+    peak_nt, freq_hz = float(swept["modulation_nt"][-1]), float(swept["modulation_hz"][-1])
+    return Sensitivity(null, line, NoiseFloor(), peak_nt, freq_hz, ok=line.ok, reason=line.reason)
 
 
 def with_noise(streams: Streams, sloped: Sensitivity, band_hz: tuple[float, float]) -> Sensitivity:
@@ -174,16 +179,29 @@ def _floor_by_three_tones(
     streams: Streams, line: Slope, band_hz: tuple[float, float]
 ) -> tuple[NoiseFloor, float]:
     """The floor and the bandwidth of a run of format 1, which has only X and Y."""
-    rate_hz = float(streams["tones"]["rate_hz"][0])
+    rate_hz, tones_hz = float(streams["tones"]["rate_hz"][0]), streams["tones"]["tone_hz"]
     toned, volts = (
-        unbroken(in_phase(rows["x_volts"], rows["y_volts"], line.phase_deg), rows["stretch"])
+        in_phase(rows["x_volts"], rows["y_volts"], line.phase_deg)
         for rows in (streams["response"], streams["noise"])
     )
-    response = measure_response(toned, rate_hz, streams["tones"]["tone_hz"].tolist())
-    floor = noise_floor(volts, rate_hz, line.slope_mv_per_nt, band_hz, response, hann_only=True)
+    losses = abs(filter_gain(tones_hz, rate_hz) / phasors(toned, rate_hz, tones_hz)) ** 2
+    # For a first-order sensor, the loss of power is a straight line against f².
+    loss = scipy.interpolate.make_interp_spline(tones_hz**2, losses / losses.min(), k=1)
+
+    def fall(freq_hz: np.ndarray) -> np.ndarray:
+        return np.maximum(loss(freq_hz**2), 0.1) / max(loss(0), 0.1)  # Kept positive.
+
+    def gain(freq_hz: np.ndarray) -> np.ndarray:
+        return filter_gain(freq_hz, rate_hz) / fall(freq_hz) ** 0.5
+
+    volts = unbroken(volts, streams["noise"]["stretch"])
+    floor = noise_floor(volts, rate_hz, line.slope_mv_per_nt, band_hz, gain, hann_only=True)
+    fallen = fall(tones_hz[-1]) - 1
     by_slope = floor.ft_per_rthz * line.slope_error_mv_per_nt / line.slope_mv_per_nt
     error = float(np.hypot(floor.error_ft_per_rthz, by_slope))
-    return replace(floor, error_ft_per_rthz=error), float(response.bandwidth_hz)
+    return replace(floor, error_ft_per_rthz=error), tones_hz[
+        -1
+    ] / fallen**0.5 if fallen > 0 else np.inf
 
 
 def _fit_cross(columns: Columns) -> FieldNull:

@@ -12,7 +12,7 @@ from ..formatting import Result
 from ..results import Quantity
 from .field_scale import steady_floor, unbroken
 from .health import Columns
-from .noise import NoiseFloor
+from .noise import NoiseFloor, stretches_of
 
 #: The floor in a summary is that of so many rows at the end: over a minute, at the usual rate.
 RECENT_ROWS = 2**15
@@ -93,9 +93,7 @@ class FieldTrace:
         return steady_floor(unbroken(self.field_nt, self.stretch), self.rate_hz, band_hz)
 
     def _stretches_nt(self) -> list[np.ndarray]:
-        field_nt = unbroken(self.field_nt, self.stretch)
-        known = np.flatnonzero(np.isfinite(field_nt))
-        return np.split(field_nt[known], np.flatnonzero(np.diff(known) > 1) + 1)
+        return stretches_of(unbroken(self.field_nt, self.stretch))
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,20 @@ TOP_SHARE = 0.4
 OUTPUTS = ("x_volts", "y_volts", "light_volts", "harmonic_volts")
 
 
-def demodulate(samples: np.ndarray, period: int, periods_per_output: int = 1) -> np.ndarray:
-    """X + iY, the peak amplitudes of sine and cosine at the modulation frequency.
+def outputs(samples: np.ndarray, period: int, periods_per_output: int) -> dict[str, np.ndarray]:
+    """X and Y, the peak amplitudes of sine and cosine; the mean light; and the second harmonic.
 
     `samples` start at phase zero, `period` of them to a cycle. The filter is three running means
     of `periods_per_output` cycles each, so every harmonic cancels exactly and outputs come at
     that spacing. It spans three outputs: the result is two shorter than the record.
     """
-    return _harmonics(samples, period, periods_per_output)[1]
-
-
-def outputs(samples: np.ndarray, period: int, periods_per_output: int) -> dict[str, np.ndarray]:
-    """X and Y as `demodulate` gives them, the mean light, and the second harmonic's amplitude."""
-    mean, first, second = _harmonics(samples, period, periods_per_output)
+    length = period * periods_per_output
+    rows = samples[: samples.size // length * length].reshape(-1, length)
+    parts = (rows @ _weights(period, length)).view(complex).reshape(len(rows), FILTER_ORDER, 3)
+    count = max(len(rows) - FILTER_ORDER + 1, 0)
+    mean, first, second = np.transpose(
+        sum(parts[lag : lag + count, lag] for lag in range(FILTER_ORDER))
+    )
     return dict(zip(OUTPUTS, (first.real, first.imag, mean.imag / 2, abs(second)), strict=True))
 
 
@@ -35,7 +36,7 @@ def unfiltered(cycles: np.ndarray, phase_deg: float) -> np.ndarray:
 
 
 def filter_gain(freq_hz: ArrayLike, output_rate_hz: float) -> np.ndarray:
-    """How much of a signal at `freq_hz` survives the filter of `demodulate`."""
+    """How much of a signal at `freq_hz` survives the filter of `outputs`."""
     return abs(np.sinc(np.asarray(freq_hz) / output_rate_hz)) ** FILTER_ORDER
 
 
@@ -43,15 +44,6 @@ def in_phase(x: ArrayLike, y: ArrayLike, phase_deg: float) -> np.ndarray:
     """The part of a lock-in's X and Y that lies along the given phase."""
     phase = np.radians(phase_deg)
     return np.asarray(x) * np.cos(phase) + np.asarray(y) * np.sin(phase)
-
-
-def _harmonics(samples: np.ndarray, period: int, periods_per_output: int) -> np.ndarray:
-    """X + iY of harmonics 0, 1 and 2, as (harmonic, output)."""
-    length = period * periods_per_output
-    rows = samples[: samples.size // length * length].reshape(-1, length)
-    parts = (rows @ _weights(period, length)).view(complex).reshape(len(rows), FILTER_ORDER, 3)
-    count = max(len(rows) - FILTER_ORDER + 1, 0)
-    return np.sum([parts[lag : lag + count, lag] for lag in range(FILTER_ORDER)], axis=0).T
 
 
 @lru_cache(maxsize=8)

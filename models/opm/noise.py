@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from math import factorial, isfinite, nan
 from typing import Annotated
 
@@ -19,10 +20,7 @@ MIN_CYCLES = 2.5  # of the band's lowest frequency in a record, or drift leaks i
 # The window is then cubed, which costs a third of the record's weight.
 _LEAKY_RANGE, _STEEP_POWER = 1e4, 3
 SAMPLES_PER_SUB_BAND = 15  # independent ones: enough that a logarithm has little bias to correct
-
-
-def _empty() -> np.ndarray:
-    return np.empty(0)
+_empty = partial(np.empty, 0)
 
 
 @dataclass(frozen=True)
@@ -98,10 +96,15 @@ def noise_floor(
     """
     volts = np.asarray(volts, dtype=float).squeeze()
     low, high = band_hz = (float(band_hz[0]), float(band_hz[1]))
-    _check(volts, rate_hz, slope_mv_per_nt, band_hz)
-    stretches = [
-        part[np.isfinite(part)] for part in np.split(volts, np.flatnonzero(~np.isfinite(volts)))
-    ]
+    if volts.ndim != 1:
+        raise ValueError(f"volts must be one record, not an array of shape {volts.shape}")
+    if not (isfinite(rate_hz) and rate_hz > 0):
+        raise ValueError(f"rate_hz must be positive, not {rate_hz}")
+    if not isfinite(slope_mv_per_nt) or slope_mv_per_nt == 0:
+        raise ValueError(f"slope_mv_per_nt must be finite and not zero, not {slope_mv_per_nt}")
+    if not 0 < low < high:
+        raise ValueError(f"band_hz must be two rising, positive frequencies, not {band_hz}")
+    stretches = stretches_of(volts)
     longest = max(map(len, stretches))
     needed_s = MIN_CYCLES / min(low, high - low)
     if high > rate_hz / 2:
@@ -140,15 +143,10 @@ def noise_floor(
     )
 
 
-def _check(volts: np.ndarray, rate_hz: float, slope: float, band_hz: tuple[float, float]) -> None:
-    if volts.ndim != 1:
-        raise ValueError(f"volts must be one record, not an array of shape {volts.shape}")
-    if not (isfinite(rate_hz) and rate_hz > 0):
-        raise ValueError(f"rate_hz must be positive, not {rate_hz}")
-    if not isfinite(slope) or slope == 0:
-        raise ValueError(f"slope_mv_per_nt must be finite and not zero, not {slope}")
-    if not 0 < band_hz[0] < band_hz[1]:
-        raise ValueError(f"band_hz must be two rising, positive frequencies, not {band_hz}")
+def stretches_of(values: np.ndarray) -> list[np.ndarray]:
+    """The parts of a record that lie between its NaNs."""
+    known = np.flatnonzero(np.isfinite(values))
+    return np.split(values[known], np.flatnonzero(np.diff(known) > 1) + 1)
 
 
 def _welch(

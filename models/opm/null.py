@@ -139,8 +139,7 @@ def fit_hanle_2d(bx_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayLike) -> HanleM
     bx, bz, signal = finite_columns(bx_nt=bx_nt, bz_nt=bz_nt, volts=volts)
     if reason := _unusable(signal, bx, bz):
         return HanleMap(reason=reason)
-    (x, z), middle, reach = _scaled(np.array([bx, bz]))
-    y = (signal - signal.mean()) / signal.std()
+    (x, z), y, middle, reach = _scaled(signal, bx, bz)
 
     def model(x0: float, z0: float, across: float, width: float, **signal: float) -> np.ndarray:
         return _transmission(_map_loss(x - x0, z - z0, across, width), **signal)
@@ -154,15 +153,8 @@ def fit_hanle_2d(bx_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayLike) -> HanleM
     reason = _objection(fit, {"x0": x, "z0": z})
     if not reason and np.var(y - fit_hanle_1d(x, y).curve(x)) < fit.residual.var():
         reason = "the signal does not depend on Bz"
-    return HanleMap(
-        bx0_nt=float(middle[0] + reach * fit.values["x0"]),
-        bx0_error_nt=reach * fit.errors["x0"],
-        bz0_nt=float(middle[1] + reach * fit.values["z0"]),
-        bz0_error_nt=reach * fit.errors["z0"],
-        hwhm_nt=reach * abs(fit.values["width"]) * ratio,
-        ok=not reason,
-        reason=reason,
-    )
+    hwhm_nt = reach * abs(fit.values["width"]) * ratio
+    return HanleMap(**_null_nt(fit, middle, reach), hwhm_nt=hwhm_nt, ok=not reason, reason=reason)
 
 
 def fit_null(bx_nt: ArrayLike, by_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayLike) -> FieldNull:
@@ -170,8 +162,7 @@ def fit_null(bx_nt: ArrayLike, by_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayL
     *fields, signal = finite_columns(bx_nt=bx_nt, by_nt=by_nt, bz_nt=bz_nt, volts=volts)
     if reason := _unusable(signal, *fields):
         return FieldNull(reason=reason)
-    (x, y, z), middle, reach = _scaled(np.array(fields))
-    values = (signal - signal.mean()) / signal.std()
+    (x, y, z), values, middle, reach = _scaled(signal, *fields)
 
     def loss(x0: float, y0: float, z0: float, width: float) -> np.ndarray:
         transverse = (x - x0) ** 2 + (y - y0) ** 2
@@ -184,22 +175,23 @@ def fit_null(bx_nt: ArrayLike, by_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayL
     best, fall, top = best_template(np.array([-loss(0, 0, 0, w) for w in widths]), values)
     start = {"x0": 0, "y0": 0, "z0": 0, "width": widths[best], "top": top, "fall": fall}
     fit = least_squares(model, values, {**start, "depth": 0.5})
-    null = middle + reach * np.array([fit.values[name] for name in ("x0", "y0", "z0")])
     hwhm_nt = reach * abs(fit.values["width"]) * half_width_ratio(_bounded(fit.values["depth"]))
     reason = _objection(fit, {"x0": x, "y0": y, "z0": z})
     return FieldNull(
-        bx0_nt=float(null[0]),
-        bx0_error_nt=reach * fit.errors["x0"],
-        by0_nt=float(null[1]),
-        by0_error_nt=reach * fit.errors["y0"],
-        bz0_nt=float(null[2]),
-        bz0_error_nt=reach * fit.errors["z0"],
+        **_null_nt(fit, middle, reach),
         hwhm_nt=hwhm_nt,
         hwhm_error_nt=hwhm_nt * fit.errors["width"] / abs(fit.values["width"]),
         amplitude_v=float(signal.std() * fit.values["fall"]),
         ok=not reason,
         reason=reason,
     )
+
+
+def _null_nt(fit: Fit, middle: np.ndarray, reach: float) -> dict[str, float]:
+    """The components of the null, which are the fit's first parameters, and their errors."""
+    pairs = list(zip(fit.values, middle.tolist(), strict=False))
+    errors_nt = {f"b{name}_error_nt": reach * fit.errors[name] for name, _ in pairs}
+    return errors_nt | {f"b{name}_nt": at + reach * fit.values[name] for name, at in pairs}
 
 
 def _map_loss(
@@ -225,11 +217,15 @@ def _unusable(signal: np.ndarray, *fields: np.ndarray) -> str:
     return NO_RESONANCE if np.ptp(signal) == 0 else ""
 
 
-def _scaled(fields: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Fields about their middle, on one scale that reaches 1; that middle and that scale."""
-    middle = (fields.max(axis=1) + fields.min(axis=1)) / 2
-    reach = float(np.ptp(fields, axis=1).max() / 2)
-    return (fields - middle[:, None]) / reach, middle, reach
+def _scaled(signal: np.ndarray, *fields: np.ndarray) -> tuple[*tuple[np.ndarray, ...], float]:
+    """Fields about their middle, reaching 1; the signal in its own rms; that middle and reach."""
+    middle, reach = (np.max(fields, 1) + np.min(fields, 1)) / 2, float(np.ptp(fields, 1).max() / 2)
+    return (
+        (fields - middle[:, None]) / reach,
+        (signal - signal.mean()) / signal.std(),
+        middle,
+        reach,
+    )
 
 
 def _map_start(x: np.ndarray, z: np.ndarray, y: np.ndarray) -> dict[str, float]:

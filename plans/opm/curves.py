@@ -30,7 +30,7 @@ _REACH_WIDTHS = 2.0
 
 
 def _analyse_response(streams: analysis.Streams, min_peak_v: float) -> models.FrequencyResponse:
-    sloped = analysis.with_slope(streams, analysis.null_of(streams, min_peak_v))
+    sloped = analysis.slope_of(streams, min_peak_v)
     if not (rows := streams.get("primary")):
         reason = analysis.refusal(streams, sloped.reason or "no tone was played")
         return models.FrequencyResponse(reason=reason)
@@ -126,7 +126,7 @@ def _clear_of(freq_hz: np.ndarray, modulation_hz: float) -> list[float]:
 def _analyse_linearity(
     streams: analysis.Streams, min_peak_v: float, *, tolerance: float = 0.01
 ) -> models.Linearity:
-    sloped = analysis.with_slope(streams, analysis.null_of(streams, min_peak_v))
+    sloped = analysis.slope_of(streams, min_peak_v)
     if not (sloped.ok and (rows := streams.get("primary"))):
         return models.Linearity(reason=sloped.reason or "no step was measured")
     volts = models.in_phase(rows["x_volts"], rows["y_volts"], sloped.line.phase_deg)

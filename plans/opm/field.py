@@ -8,6 +8,7 @@ from bluesky.utils import MsgGenerator, RequestStop
 
 from ...devices.opm import OpmRig
 from ...devices.opm.feedback import Feedback
+from ...devices.opm.readout import Modulation
 from ...models import opm as models
 from ...models.opm import analysis
 from ...models.opm.field_filter import SECOND, USUAL_TOP_HZ, FieldFilter
@@ -38,8 +39,6 @@ def _summary(
         reason = analysis.with_mains(fields.reason or "no field was recorded", streams, sloped)
         return models.FieldSummary(reason=reason)
     summary = tally.summary(fields.rate_hz, fields.top_hz, band_hz)
-    if summary.ok and (doubt := analysis.refusal(streams, "")):
-        summary = replace(summary, ok=False, reason=doubt)
     if rows := streams.get("common_mode"):
         return replace(summary, common_mode_rejection=fields.common_mode_rejection(rows))
     return summary
@@ -109,7 +108,7 @@ def record_field(
 
     run = yield from begin_settled(opm, "primary", "time_s", "field_nt", result, **goal)
     setup = run.part()
-    if not (calibrated := (yield from _calibrate(opm, setup, feedback, top_hz))):
+    if not (calibrated := (yield from _calibrate(opm, setup, duration_s, feedback, top_hz))):
         return (yield from run.finish())
     (null_nt, modulation, *rest), fields = calibrated
     modulation = replace(modulation, record_s=duration_s + 2 * fields.reach / fields.rate_hz)
@@ -120,8 +119,6 @@ def record_field(
         wanted = duration_s * fields.rate_hz - tally.rows
         block = yield from sensing(opm, opm.sensor.record, request)
         stretch += block.follows_break
-        if block.doubt and block.follows_break:
-            yield from setup.record("refusal", reason=block.doubt)
         measured = block.columns | {"clock_s": block.time_s}
         if wanted > 0 and (rows := fields.feed(measured, block.follows_break, null_nt[1])):
             rows = {key: each[: math.ceil(min(wanted, len(each)))] for key, each in rows.items()}
@@ -140,24 +137,31 @@ def record_field(
     return (yield from run.finish())
 
 
+def _modulation(
+    opm: OpmRig, null: models.FieldNull, duration_s: float, top_hz: float | None
+) -> Modulation:
+    modulation = opm.sensor.modulation_for(null.hwhm_nt)
+    top_hz = top_hz or min(USUAL_TOP_HZ, TOP_SHARE * modulation.freq_hz)
+    return opm.sensor.readout.for_record(replace(modulation, top_hz=top_hz), duration_s)
+
+
 def _calibrate(
-    opm: OpmRig, run: Run, with_feedback: bool, top_hz: float | None
+    opm: OpmRig, run: Run, duration_s: float, with_feedback: bool, top_hz: float | None
 ) -> MsgGenerator[tuple[tuple[Any, ...], FieldFilter] | None]:
     """What to ask the sensor to record, and the filter for its rows; or None, and a reason."""
     # A search is of use to feedback only for the width, which it takes too long to find again.
     search = not (with_feedback and opm.last_hwhm_nt)
     null = yield from find_null(opm, run, present_null(opm), search=search)
-    sloped = yield from measure_slope(opm, run, null, y_may_move=True)
+    modulation = _modulation(opm, null, duration_s, top_hz)
+    sloped = yield from measure_slope(opm, run, null, modulation)
     feedback, line = None, sloped.line
     if with_feedback and sloped.ok:
         feedback = Feedback(1e-3 * line.slope_mv_per_nt, line.phase_deg, line.level_v, null.hwhm_nt)
     elif with_feedback:
         null, feedback = yield from lock_on(opm, run, null)
+        modulation = _modulation(opm, null, duration_s, top_hz)
     if not (sloped.ok or feedback):
         return None
-    modulation = opm.sensor.modulation_for(null.hwhm_nt)
-    usual_hz = min(USUAL_TOP_HZ, TOP_SHARE * modulation.freq_hz)
-    modulation = replace(modulation, top_hz=top_hz or usual_hz)
     if not (yield from probe(opm, run, null, modulation, feedback)):
         return None
     if (fields := FieldFilter(run.streams, sloped, top_hz)).reason:

@@ -128,11 +128,7 @@ def null_field(
     return (yield from run.finish())
 
 
-def _analyse_slope(streams: analysis.Streams, min_peak_v: float) -> models.Sensitivity:
-    return analysis.with_slope(streams, analysis.null_of(streams, min_peak_v))
-
-
-@measurement(_analyse_slope, "OpmPlot")
+@measurement(analysis.slope_of, "OpmPlot")
 def modulated_sweep(opm: OpmRig, *, md: dict | None = None) -> MsgGenerator[models.Sensitivity]:
     """Re-null, then sweep By under modulation and fit the slope of the demodulated line (C1).
 

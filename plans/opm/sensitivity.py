@@ -56,18 +56,19 @@ def analyse_noise(
     streams: analysis.Streams, min_peak_v: float, *, band_hz: Interval = BAND_HZ
 ) -> models.Sensitivity:
     """The result of nulling, `measure_slope` and `measure_noise`, as far as they came."""
-    sloped = analysis.with_slope(streams, analysis.null_of(streams, min_peak_v))
+    sloped = analysis.slope_of(streams, min_peak_v)
     return analysis.with_noise(streams, sloped, band_hz)
 
 
 def measure_slope(
-    opm: OpmRig, run: Run, null: models.FieldNull, y_may_move: bool = False
+    opm: OpmRig, run: Run, null: models.FieldNull, of_record: Modulation | None = None
 ) -> MsgGenerator[models.Sensitivity]:
     """Sweep By through the null under modulation. The result has no noise floor yet.
 
     A sweep that is noisy is made again, with each point averaged over whole cycles of the mains.
+    A record of field gives its own modulation, and its signal may move y meanwhile.
     """
-    modulation = opm.sensor.modulation_for(null.hwhm_nt)
+    modulation = replace(of_record or opm.sensor.modulation_for(null.hwhm_nt), top_hz=0.0)
     if not (null.ok and (yield from may_play(opm, run, probed(modulation, null.hwhm_nt)))):
         return analysis.with_slope(run.streams, null)
     line_nt = within_limits(opm, line_fields(null.field_nt, "y", null.hwhm_nt * _LINE_OFFSETS))
@@ -78,11 +79,11 @@ def measure_slope(
         yield from sweep(opm, run, "demodulated", line_nt, null.hwhm_nt, dwelling)
         yield from sweep(opm, run, "repeated", repeated_nt, null.hwhm_nt)
         yield from set_field(opm, null.field_nt)
-        line = (sloped := analysis.with_slope(run.streams, null, y_may_move)).line
+        line = (sloped := analysis.with_slope(run.streams, null, bool(of_record))).line
         if line.ok and line.slope_error_mv_per_nt < _POOR_SLOPE * line.slope_mv_per_nt:
             return sloped
     yield from listen(opm, run, null.hwhm_nt)
-    return analysis.with_slope(run.streams, null, y_may_move)
+    return analysis.with_slope(run.streams, null, bool(of_record))
 
 
 def measure_noise(

@@ -90,17 +90,13 @@ def sweep(
     modulation: Modulation = NO_MODULATION,
 ) -> MsgGenerator[Columns]:
     """Measure at each field, slowly enough for a line of that width. Gives the rows recorded."""
-    number, blocks = len(sweeps_in(run.streams)), []
+    number = len(sweeps_in(run.streams))
     for first in range(0, len(fields_nt), BLOCK_POINTS):
         request = fields_nt[first : first + BLOCK_POINTS], modulation, hwhm_nt
-        points = yield from sensing(opm, opm.sensor.sweep, request)
-        columns = {f"b{axis}_nt": points.field_nt[:, index] for index, axis in enumerate(AXES)}
-        columns |= points.columns
-        peak_nt, freq_hz = points.modulation.peak_nt, points.modulation.freq_hz
-        played = {"modulation_nt": peak_nt, "modulation_hz": freq_hz} if peak_nt else {}
-        yield from run.record_rows(stream, points.time_s, **columns, **played, sweep=number)
-        blocks.append(columns)
-    return {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+        time_s, columns = yield from sensing(opm, opm.sensor.sweep, request)
+        yield from run.record_rows(stream, time_s, **columns, sweep=number)
+    rows = run.streams[stream]
+    return {key: column[rows["sweep"] == number] for key, column in rows.items()}
 
 
 def listen(opm: OpmRig, run: Run, hwhm_nt: float) -> MsgGenerator[None]:

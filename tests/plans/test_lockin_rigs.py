@@ -82,17 +82,16 @@ def test_an_opm_records_a_field_truly_and_its_modulation_ends(lab_from, model):
         lab.RE(plans.record_field(opm, 5000))
 
 
-def test_a_field_on_the_folded_ripple_is_named_and_one_beside_it_reads_true(lab_from):
+@pytest.mark.parametrize(("modulation_hz", "rate_hz"), [(256 + 64, 512), (512 + 64, 256)])
+def test_a_weak_field_where_the_ripple_would_fold_to_reads_true(lab_from, modulation_hz, rate_hz):
     lab = lab_from(example("opm-lockin") + "[simulation]")
     lab.opm.coils.apply(lab.truth["opm"].null_nt())
-    lab.truth["opm"].extra_field_nt = sines([64], 0.03)
-    lab.opm.modulation_hz.put(256 + 64)
-    assert "a field near 64.0 Hz" in lab.RE(plans.record_field(lab.opm, 3)).plan_result.reason
-    assert not lab.reanalyse(-1).ok
-    lab.opm.modulation_hz.put(256 + 74)
-    assert lab.RE(plans.record_field(lab.opm, 3)).plan_result.ok
+    lab.truth["opm"].extra_field_nt = sines([64], 0.003)
+    lab.opm.modulation_hz.put(modulation_hz)
+    result = lab.RE(plans.record_field(lab.opm, 3)).plan_result
+    assert (result.ok, result.rate_hz, result.top_hz) == (True, rate_hz, 100)
     rows = lab.archive.columns(-1)
-    assert abs(sine_phasors(rows["time_s"], rows["field_nt"], [64])) == pytest.approx(0.03, 0.03)
+    assert abs(sine_phasors(rows["time_s"], rows["field_nt"], [64])) == pytest.approx(0.003, 0.1)
 
 
 def test_a_cell_of_7_nt_gives_its_noise_floor_and_bandwidth(lab_from):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from spinsky.models.opm import Cell, analysis, tone_amplitudes
+from spinsky.models.opm import Cell, analysis
+from support.opm_fields import sine_phasors
 
 #: About 7 nT wide, with a bandwidth inside the band in which noise is measured.
 NARROW_CELL = Cell(wall_rate_per_s=100.0, beam_area_cm2=6.0, length_cm=0.1)
@@ -35,9 +36,8 @@ def noise_of(engine, plan):
 def tone_nt(result, streams, freq_hz):
     """The peak field of a sinusoid in the record, by the plan's own response."""
     scale = analysis.scale_of(streams, result)
-    (volts,) = tone_amplitudes(
-        scale.signal_v(streams["primary"]), scale.transfer.rate_hz, [freq_hz]
-    )
+    rows = streams["primary"]
+    (volts,) = abs(sine_phasors(rows["lab_time_s"], scale.signal_v(rows), [freq_hz]))
     return volts / abs(scale.transfer(freq_hz))
 
 

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spinsky.models.opm import demodulate, fit_slope, lockin, measure_response, tone_amplitudes
+from spinsky.models.opm import fit_slope, lockin
 from support.opm import moku_sweep
+from support.opm_fields import sine_phasors
 
 FIELD_NT = np.linspace(-60, 70, 400)
 DISPERSIVE_SHAPES = {
@@ -18,23 +19,17 @@ DISPERSIVE_SHAPES = {
 def test_only_the_first_harmonic_comes_through(period, cycles, phase):
     angle = 2 * np.pi * np.arange(10 * period * cycles) / period
     samples = 2.0 + 1e-3 * np.sin(angle + phase) + 0.5 * np.cos(2 * angle) + np.sin(3 * angle)
-    assert demodulate(samples, period, cycles) == pytest.approx([1e-3 * np.exp(1j * phase)] * 8)
+    x, y, light, harmonic = lockin.outputs(samples, period, cycles).values()
+    assert x + 1j * y == pytest.approx([1e-3 * np.exp(1j * phase)] * 8)
+    assert (light, harmonic) == (pytest.approx(2), pytest.approx(0.5))
 
 
 def test_the_stated_filter_gain_is_the_real_one():
     time_s = np.arange(64_000) / 12_800
     samples = np.sin(2 * np.pi * 31 * time_s) * np.sin(2 * np.pi * 400 * time_s)
-    passed = tone_amplitudes(demodulate(samples, 32, 4).real, 100, [31])
+    volts = lockin.outputs(samples, 32, 4)["x_volts"]
+    passed = abs(sine_phasors(np.arange(len(volts)) / 100, volts, [31]))
     assert passed == pytest.approx(lockin.filter_gain([31], 100), rel=1e-3)
-
-
-def test_tones_give_a_first_order_sensors_response_and_bandwidth():
-    tones_hz, time_s = np.array([4.0, 16.0, 28.0]), np.arange(200) / 200
-    gains = lockin.filter_gain(tones_hz, 200) / np.hypot(1, tones_hz / 12)
-    volts = 0.3 * gains @ np.sin(2 * np.pi * np.outer(tones_hz, time_s) + 1)
-    response = measure_response(volts, 200, tones_hz)
-    assert response.bandwidth_hz == pytest.approx(12)
-    assert response(12.0) == pytest.approx(lockin.filter_gain(12, 200) / np.sqrt(2))
 
 
 @pytest.mark.parametrize("shape", DISPERSIVE_SHAPES)
