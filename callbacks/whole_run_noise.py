@@ -59,13 +59,3 @@ def extended_allan(curve: Curve, time_s: np.ndarray, means: np.ndarray) -> Curve
     tau_s, deviation = stability.allan_deviation(stretches, 1 / np.median(np.diff(time_s[rows])))
     longer = tau_s > 1.4 * curve[0][-1]
     return np.r_[curve[0], tau_s[longer]], np.concatenate([curve[1], deviation[longer]])
-
-
-def smoothed(freq_hz: np.ndarray, density: np.ndarray, bands: int = 80) -> Curve:
-    """A spectrum's root mean square in bands of equal ratio, so that several can be told apart."""
-    if len(freq_hz) <= bands:
-        return freq_hz, density
-    firsts = np.unique(np.geomspace(1, len(freq_hz), bands, endpoint=False).astype(int)) - 1
-    counts = np.diff(firsts, append=len(freq_hz))
-    powers = np.add.reduceat(density**2, firsts).T / counts
-    return np.add.reduceat(freq_hz, firsts) / counts, np.sqrt(powers.T)

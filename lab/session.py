@@ -95,6 +95,7 @@ class Lab:
             self.RE.hazards += filter(None, (self.nv.pulses, self.nv.source))
         if "opm" in self.rigs:
             self.RE.hazards.append(self.opm.sensor)
+            self.RE.preprocessors.insert(0, self.opm.storing_rows)
         described = {*self.rigs, "devices"} if self.devices else set(self.rigs)
         self.RE.md.update(
             simulated=rig_file.simulation is not None,

@@ -65,9 +65,9 @@ def noise_spectrum(
     length = max(int(SEGMENT_SHARE * max(map(len, stretches))), FEWEST_SAMPLES)
     if not (usable := [stretch for stretch in stretches if len(stretch) >= length]):
         return np.empty(0), stretches[0][:0]
-    powers = [welch(stretch, rate_hz, nperseg=length, axis=0)[1] for stretch in usable]
+    powers = [welch(each, rate_hz, nperseg=length, detrend="linear", axis=0)[1] for each in usable]
     power = np.average(powers, axis=0, weights=list(map(len, usable)))
-    # Removing each segment's mean takes power from the first two bins; the last has half.
+    # Removing each segment's trend takes power from the first two bins; the last has half.
     return np.fft.rfftfreq(length, 1 / rate_hz)[2:-1], np.sqrt(power[2:-1])
 
 
@@ -88,3 +88,15 @@ def allan_deviation(
             squares[: len(count), *index] += count * deviation**2
             terms[: len(count), *index] += count
     return tau_s, np.sqrt(squares / terms)
+
+
+def smoothed(
+    freq_hz: np.ndarray, density: np.ndarray, bands: int = 80
+) -> tuple[np.ndarray, np.ndarray]:
+    """A spectrum's root mean square in bands of equal ratio, so that several can be told apart."""
+    if len(freq_hz) <= bands:
+        return freq_hz, density
+    firsts = np.unique(np.geomspace(1, len(freq_hz), bands, endpoint=False).astype(int)) - 1
+    counts = np.diff(firsts, append=len(freq_hz))
+    powers = np.add.reduceat(density**2, firsts).T / counts
+    return np.add.reduceat(freq_hz, firsts) / counts, np.sqrt(powers.T)

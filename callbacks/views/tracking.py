@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...models.nv.tracking import FieldRecord
+from ...models.stability import smoothed
 from ..follower import Columns, Rows
 from ..history import History
-from ..whole_run_noise import WholeRunNoise, extended_allan, smoothed
+from ..whole_run_noise import WholeRunNoise, extended_allan
 from . import style
 from .base import Curve, Layout, View
 

@@ -35,10 +35,10 @@ class Servo:
         #: Long enough for a step to settle, and to pass through the lock-in's filter.
         self.rows = max(math.ceil(max(coils.settle_s, 0.01) * row_rate_hz), lockin.FILTER_ORDER + 1)
         self._before_nt = self._applied_nt = self._target_nt = self._coil.get()
-        self._stepped_at_row = self._rate_nt = 0.0
+        self._stepped_at_row, self._rate_nt, self.steps = 0.0, 0.0, 0
 
     def applied_nt(self, rows: np.ndarray) -> np.ndarray:
-        """The coil's mean field during these rows, which are no older than its last step."""
+        """The coil's mean field during these rows, which begin just before its last step."""
         after = np.clip(rows + 1 - self._stepped_at_row, 0, 1)
         return self._before_nt + after * (self._applied_nt - self._before_nt)
 
@@ -48,6 +48,7 @@ class Servo:
         volts = lockin.in_phase(x_volts, y_volts, line.phase_deg)[-self.rows :].mean()
         error_nt = float(volts - line.level_v) / line.v_per_nt
         self._before_nt, self._stepped_at_row = self._applied_nt, now_row
+        self.steps += 1
         if not max(abs(error_nt), abs(self._rate_nt)) > _DEAD_BAND_WIDTHS * line.hwhm_nt:
             return
         fastest_nt = _LARGEST_RATE_WIDTHS * line.hwhm_nt

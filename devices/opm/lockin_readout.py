@@ -116,7 +116,7 @@ class LockInReadout(Readout):
         lockin, light_s = self._lockin, settling_s(self._settings.light_filter_s)
         if not self.played.peak_nt:
             self._clock.sleep(light_s)
-            return {"photodiode_volts": np.array([lockin.light_v()])}
+            return {"photodiode_volts": lockin.light_v()}
         wait_s = max(self._filter(self._quiet_time_constant_s()), light_s)
         volts, light_v = lockin.settled(wait_s, lambda: (lockin.signal_v(), self._light_v()))
         return _columns(np.array([volts]), light_v, self._harmonic_v())

@@ -87,22 +87,23 @@ class Sensor(Instrument):
         peak_nt, freq_hz = modulation_for(hwhm_nt, a_mod, f_mod, scale, self.species)
         return Modulation(given.get("modulation_nt", peak_nt), given.get("modulation_hz", freq_hz))
 
-    def check_modulation(self, modulation: Modulation) -> None:
-        """Raise LimitError if the rig may not play this."""
+    def beyond_limits(self, modulation: Modulation) -> str:
+        """Why the rig may not play this; empty if it may."""
         peak_nt = abs(modulation.peak_nt) + abs(modulation.tone_nt) * len(modulation.tones_hz)
         least_nt, most_nt = self.readout.range_nt
         limit_nt = min(self.modulation_nt.limits[1], most_nt)
         if 0 < peak_nt < least_nt:
-            raise LimitError(
+            return (
                 f"{self.name}: a modulation of {peak_nt:.4g} nT is below the {least_nt:.4g} nT of "
                 "the lock-in's smallest sine: put a resistor in series, and lower `nt_per_v`"
             )
         low_hz, high_hz = MODULATION_LIMITS_HZ
-        if not (peak_nt <= limit_nt and low_hz <= modulation.freq_hz <= high_hz):
-            raise LimitError(
-                f"{self.name}: a modulation of {peak_nt:.4g} nT at {modulation.freq_hz:.4g} Hz is "
-                f"outside the rig's limits, {limit_nt:g} nT and {low_hz:g} to {high_hz:g} Hz"
-            )
+        if peak_nt <= limit_nt and low_hz <= modulation.freq_hz <= high_hz:
+            return ""
+        return (
+            f"{self.name}: a modulation of {peak_nt:.4g} nT at {modulation.freq_hz:.4g} Hz is "
+            f"outside the rig's limits, {limit_nt:g} nT and {low_hz:g} to {high_hz:g} Hz"
+        )
 
     def trigger(self) -> StatusBase:  # pyright: ignore[reportIncompatibleMethodOverride]
         def work() -> None:
@@ -156,7 +157,8 @@ class Sensor(Instrument):
         return outcome
 
     def _acquire(self, modulation: Modulation) -> None:
-        self.check_modulation(modulation)
+        if reason := self.beyond_limits(modulation):
+            raise LimitError(reason)
         self._stop_acquiring()
         with self.turning_on(self._stop_acquiring):
             try:

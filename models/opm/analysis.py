@@ -196,12 +196,10 @@ def _floor_by_three_tones(
 
     volts = unbroken(volts, streams["noise"]["stretch"])
     floor = noise_floor(volts, rate_hz, line.slope_mv_per_nt, band_hz, gain, hann_only=True)
-    fallen = fall(tones_hz[-1]) - 1
+    bandwidth_hz = tones_hz[-1] / fallen**0.5 if (fallen := fall(tones_hz[-1]) - 1) > 0 else np.inf
     by_slope = floor.ft_per_rthz * line.slope_error_mv_per_nt / line.slope_mv_per_nt
     error = float(np.hypot(floor.error_ft_per_rthz, by_slope))
-    return replace(floor, error_ft_per_rthz=error), tones_hz[
-        -1
-    ] / fallen**0.5 if fallen > 0 else np.inf
+    return replace(floor, error_ft_per_rthz=error), float(bandwidth_hz)
 
 
 def _fit_cross(columns: Columns) -> FieldNull:

@@ -170,12 +170,10 @@ def fit_linearity(field_nt: ArrayLike, volts: ArrayLike, tolerance: float = 0.01
     covariance = np.linalg.pinv(fit.jac.T @ fit.jac) * 2 * fit.cost / (len(x) - len(fit.x))
     draws = np.random.default_rng(0).multivariate_normal(fit.x, covariance, _DRAWS, "ignore")
     grid = np.geomspace(1e-3, 1, 2000)
-    ranges = np.full((1 + _DRAWS, 2), nan)
-    for found, (_, _, _, *bend) in zip(ranges, [fit.x, *draws], strict=True):
-        reading = line(grid, 0, 0, 1, *bend)
-        for which, beyond in enumerate((abs(reading / grid - 1) > tolerance, np.diff(reading) < 0)):
-            found[which] = reach * grid[np.argmax(beyond)] if beyond.any() else nan
-    (range_nt, turning_nt), errors_nt = ranges[0], np.std(ranges[1:], axis=0)
+    reading = np.array([line(grid, 0, 0, 1, *each[3:]) for each in (fit.x, *draws)])
+    beyond = np.array([abs(reading / grid - 1) > tolerance, np.diff(reading, append=np.inf) < 0])
+    ranges_nt = np.where(beyond.any(axis=2), reach * grid[beyond.argmax(axis=2)], nan)
+    (range_nt, turning_nt), errors_nt = ranges_nt[:, 0], ranges_nt[:, 1:].std(axis=1)
     reason = ""
     if not np.isfinite(range_nt):
         reason = f"the reading is linear over all of ±{reach:.3g} nT; sweep further"

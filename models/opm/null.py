@@ -139,7 +139,8 @@ def fit_hanle_2d(bx_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayLike) -> HanleM
     bx, bz, signal = finite_columns(bx_nt=bx_nt, bz_nt=bz_nt, volts=volts)
     if reason := _unusable(signal, bx, bz):
         return HanleMap(reason=reason)
-    (x, z), y, middle, reach = _scaled(signal, bx, bz)
+    (x, z), middle, reach = _scaled(np.array([bx, bz]))
+    y = (signal - signal.mean()) / signal.std()
 
     def model(x0: float, z0: float, across: float, width: float, **signal: float) -> np.ndarray:
         return _transmission(_map_loss(x - x0, z - z0, across, width), **signal)
@@ -162,7 +163,8 @@ def fit_null(bx_nt: ArrayLike, by_nt: ArrayLike, bz_nt: ArrayLike, volts: ArrayL
     *fields, signal = finite_columns(bx_nt=bx_nt, by_nt=by_nt, bz_nt=bz_nt, volts=volts)
     if reason := _unusable(signal, *fields):
         return FieldNull(reason=reason)
-    (x, y, z), values, middle, reach = _scaled(signal, *fields)
+    (x, y, z), middle, reach = _scaled(np.array(fields))
+    values = (signal - signal.mean()) / signal.std()
 
     def loss(x0: float, y0: float, z0: float, width: float) -> np.ndarray:
         transverse = (x - x0) ** 2 + (y - y0) ** 2
@@ -217,15 +219,11 @@ def _unusable(signal: np.ndarray, *fields: np.ndarray) -> str:
     return NO_RESONANCE if np.ptp(signal) == 0 else ""
 
 
-def _scaled(signal: np.ndarray, *fields: np.ndarray) -> tuple[*tuple[np.ndarray, ...], float]:
-    """Fields about their middle, reaching 1; the signal in its own rms; that middle and reach."""
-    middle, reach = (np.max(fields, 1) + np.min(fields, 1)) / 2, float(np.ptp(fields, 1).max() / 2)
-    return (
-        (fields - middle[:, None]) / reach,
-        (signal - signal.mean()) / signal.std(),
-        middle,
-        reach,
-    )
+def _scaled(fields: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Fields about their middle, on one scale that reaches 1; that middle and that scale."""
+    middle = (fields.max(axis=1) + fields.min(axis=1)) / 2
+    reach = float(np.ptp(fields, axis=1).max() / 2)
+    return (fields - middle[:, None]) / reach, middle, reach
 
 
 def _map_start(x: np.ndarray, z: np.ndarray, y: np.ndarray) -> dict[str, float]:

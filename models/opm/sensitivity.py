@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import nan
-from typing import Annotated
+from typing import Annotated, Any
 
 from ..formatting import Result
 from ..results import Quantity
@@ -28,7 +28,8 @@ class Sensitivity(Result):
     modulation_hz
         Its frequency.
     bandwidth_hz
-        Where the sensor's response has fallen by 3 dB.
+        Where the sensor's response has fallen by 3 dB. Above about 100 Hz it is that of a like
+        sensor of first order, and can be a fifth too high; `frequency_response` measures it.
     """
 
     null: FieldNull = field(default_factory=FieldNull)
@@ -36,7 +37,7 @@ class Sensitivity(Result):
     noise: NoiseFloor = field(default_factory=NoiseFloor)
     modulation_nt: Annotated[float, Quantity("modulation amplitude")] = nan
     modulation_hz: Annotated[float, Quantity("modulation frequency")] = nan
-    bandwidth_hz: float = nan
+    bandwidth_hz: Annotated[float, Quantity("rough bandwidth")] = nan
     ok: bool = False
     reason: str = ""
 
@@ -54,6 +55,10 @@ class Sensitivity(Result):
     def ft_per_rthz(self) -> float:
         """The paper's C2."""
         return self.noise.ft_per_rthz
+
+    def figures(self) -> dict[str, Any]:
+        """Its own fields, and those of its parts, by their plain names."""
+        return vars(self.null) | vars(self.line) | vars(self.noise) | vars(self)
 
     def summary(self) -> str:
         """One line, with units."""

@@ -5,26 +5,26 @@ A trigger takes the steps of our plans, off the engine's thread, so any RunEngin
 
 import math
 import time
+from collections.abc import Mapping
+from itertools import count
 from typing import Any, ClassVar
 
 import numpy as np
-from bluesky.utils import MsgGenerator
+from bluesky.utils import Msg, MsgGenerator
 from ophyd import Component as Cpt
 from ophyd import Device, Signal
-from ophyd.utils import LimitError
 
 from ...devices.bench import Bench
 from ...devices.opm import OpmRig, OpmSettings
 from ...models import opm as models
+from ...models.opm import analysis
 from ..declaring.inline import take_inline
+from ..declaring.messages import relay
 from ..declaring.run import Run
 from ..declaring.streams import data_key
 from .nulling import find_null, present_null
-from .sensitivity import BAND_HZ, analyse_noise, check_record, measure_noise, measure_slope
-from .sweeps import settle, sweep
-
-#: Why a measurement is not ok, or "", and its figures in the order of the detector's `fields`.
-Figures = tuple[str, tuple[float, ...]]
+from .sensitivity import BAND_HZ, check_record, measure_noise, measure_slope
+from .sweeps import objection_to, settle, sweep
 
 _SAME_POINT_S = 1.0  # Triggers of one point follow each other more closely than this.
 _LOCK_IN_READINGS = 25  # Their scatter gives the error to about 15 %.
@@ -37,17 +37,38 @@ class SharedSteps:
         self.opm = opm
         #: The last good null, from which the next search starts.
         self.near: models.FieldNull | None = None
+        self._unstored: Run | None = None
         self.end_point()
 
-    def end_point(self) -> None:
+    def end_point(self, was_read: bool = False) -> None:
         """Have the next detector measure afresh."""
+        if was_read and self._served:
+            self._unstored = self.run
         self.run = Run(self.opm)
         self._null: models.FieldNull | None = None
         self._sloped: models.Sensitivity | None = None
         self._served: set[str] = set()
         self._served_at_s = -math.inf
 
-    def measure(self, detector: "OpmDetector") -> Figures:
+    def storing_rows(self, plan: MsgGenerator[Any]) -> MsgGenerator[Any]:
+        """A preprocessor. After each reading it stores the rows behind it, as `opm_<stream>`."""
+        into, points, self._unstored = Run(self.opm), count(1), None
+
+        def send(message: Msg) -> MsgGenerator[Any]:
+            nonlocal into, points
+            reply = yield message
+            if message.command == "open_run":
+                into, points = Run(self.opm), count(1)
+            elif message.command == "save" and (run := self._unstored):
+                self._unstored, part = None, into.part(reading=next(points))
+                for name, rows in run.streams.items():
+                    clock_s = np.subtract(rows.pop("lab_time_s", ()), run.lab_time_at(0))
+                    yield from part.record_rows(f"opm_{name}", clock_s, **rows)
+            return reply
+
+        return (yield from relay(plan, send))
+
+    def measure(self, detector: "OpmDetector") -> Mapping[str, Any]:
         """Take a detector's steps. However they end, the coils go back and modulation stops."""
         opm, coils = self.opm, self.opm.coils
         if detector.name in self._served or opm.clock.now_s() > self._served_at_s + _SAME_POINT_S:
@@ -99,8 +120,8 @@ class OpmDetector(Device):
         self._shared, self._opm = shared, shared.opm
         self._note("it has not been triggered")
 
-    def steps(self) -> MsgGenerator[Figures]:
-        """Measure, on a rig that has settled."""
+    def steps(self) -> MsgGenerator[Mapping[str, Any]]:
+        """Measure, on a rig that has settled. Gives the `fields`, or a `reason` why not."""
         raise NotImplementedError
 
     def check_configuration(self) -> None:
@@ -114,10 +135,10 @@ class OpmDetector(Device):
         self.check_configuration()
         self._note("the measurement was interrupted")
         # As the sensor's own work, it waits for the sensor, and is stopped with it.
-        return self._opm.sensor.start(lambda: self._note(*self._shared.measure(self)))
+        return self._opm.sensor.start(lambda: self._note(**self._shared.measure(self)))
 
     def read(self) -> Any:
-        self._shared.end_point()
+        self._shared.end_point(was_read=True)
         return {key: {"value": each, "timestamp": self._time} for key, each in self._row.items()}
 
     def describe(self) -> Any:
@@ -144,10 +165,11 @@ class OpmDetector(Device):
     def pause(self) -> None:
         self.stop()
 
-    def _note(self, reason: str, values: tuple[float, ...] = ()) -> None:
-        values = (math.nan,) * len(self.fields) if reason else values
+    def _note(self, reason: str = "", **found: Any) -> None:
         verdict = {f"{self.name}_ok": not reason, f"{self.name}_reason": reason}
-        self._row = dict(zip(self.fields, map(float, values), strict=True)) | verdict
+        self._row = {
+            key: math.nan if reason else float(found[key]) for key in self.fields
+        } | verdict
         self._time = time.time()
 
 
@@ -156,9 +178,8 @@ class Width(OpmDetector):
 
     fields = ("hwhm_nt", "hwhm_error_nt", "bx0_nt", "by0_nt", "bz0_nt")
 
-    def steps(self) -> MsgGenerator[Figures]:
-        null = yield from self._shared.null()
-        return _objection(null), tuple(getattr(null, name) for name in self.fields)
+    def steps(self) -> MsgGenerator[Mapping[str, Any]]:
+        return vars((yield from self._shared.null()))
 
 
 class Slope(OpmDetector):
@@ -167,9 +188,8 @@ class Slope(OpmDetector):
     fields = ("slope_mv_per_nt", "slope_error_mv_per_nt", "phase_deg")
     maximise = True
 
-    def steps(self) -> MsgGenerator[Figures]:
-        sloped = yield from self._shared.slope()
-        return _objection(sloped), tuple(getattr(sloped.line, name) for name in self.fields)
+    def steps(self) -> MsgGenerator[Mapping[str, Any]]:
+        return (yield from self._shared.slope()).figures()
 
 
 class Floor(OpmDetector):
@@ -182,13 +202,11 @@ class Floor(OpmDetector):
     def check_configuration(self) -> None:
         check_record(*self._record())
 
-    def steps(self) -> MsgGenerator[Figures]:
+    def steps(self) -> MsgGenerator[Mapping[str, Any]]:
         opm, (duration_s, band_hz) = self._opm, self._record()
         sloped, run = (yield from self._shared.slope()), self._shared.run
         yield from measure_noise(opm, run, sloped, duration_s, band_hz)
-        found = analyse_noise(run.streams, opm.sensor.min_peak_v, band_hz=band_hz)
-        floor = found.ft_per_rthz, found.noise.error_ft_per_rthz
-        return _objection(found), (*floor, found.bandwidth_hz)
+        return analysis.with_noise(run.streams, sloped, band_hz).figures()
 
     def _record(self) -> tuple[Any, Any]:
         return self.duration_s.get(), self.band_hz.get()
@@ -211,25 +229,20 @@ class LockIn(OpmDetector):
         if not (isinstance(phase_deg, int | float | np.number) and math.isfinite(phase_deg)):
             raise ValueError(f"phase_deg must be a number, not {phase_deg!r}")
 
-    def steps(self) -> MsgGenerator[Figures]:
-        opm, here = self._opm, present_null(self._opm)
+    def steps(self) -> MsgGenerator[Mapping[str, Any]]:
+        opm, here, run = self._opm, present_null(self._opm), self._shared.run
         phase_deg: Any = self.phase_deg.get()
         modulation = opm.sensor.modulation_for(here.hwhm_nt)
-        try:
-            opm.sensor.check_modulation(modulation)
-        except LimitError as error:
-            return str(error), ()
-        run, fields_nt = Run(opm), np.tile(here.field_nt, (_LOCK_IN_READINGS, 1))
-        yield from sweep(opm, run, "demodulated", fields_nt, here.hwhm_nt, modulation)
-        rows, figures = run.streams["demodulated"], []
-        for turn_deg in (phase_deg, phase_deg + 90):
+        if reason := objection_to(opm, modulation):
+            return {"reason": reason}
+        fields_nt = np.tile(here.field_nt, (_LOCK_IN_READINGS, 1))
+        rows = yield from sweep(opm, run, "lockin", fields_nt, here.hwhm_nt, modulation)
+        found = {key: column[0] for key, column in rows.items()}
+        for name, turn_deg in (("x", phase_deg), ("y", phase_deg + 90)):
             volts = models.in_phase(rows["x_volts"], rows["y_volts"], turn_deg)
-            figures += volts.mean(), volts.std(ddof=1) / math.sqrt(len(volts))
-        return "", (*figures, rows["modulation_nt"][0], rows["modulation_hz"][0])
-
-
-def _objection(result: models.FieldNull | models.Sensitivity) -> str:
-    return "" if result.ok else result.reason or "the result is not ok"
+            found[f"{name}_volts"] = volts.mean()
+            found[f"{name}_error_volts"] = volts.std(ddof=1) / math.sqrt(len(volts))
+        return found
 
 
 class OpmWithDetectors(OpmRig):
@@ -240,5 +253,7 @@ class OpmWithDetectors(OpmRig):
     def __init__(self, settings: OpmSettings, bench: Bench, name: str = "opm") -> None:
         super().__init__(settings, bench, name)
         shared = SharedSteps(self)
+        #: For a RunEngine's `preprocessors`, so that it stores the detectors' raw rows too.
+        self.storing_rows = shared.storing_rows
         self.width, self.slope = Width(shared, name="width"), Slope(shared, name="slope")
         self.floor, self.lockin = Floor(shared, name="floor"), LockIn(shared, name="lockin")

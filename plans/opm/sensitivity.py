@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from bluesky.utils import MsgGenerator
-from ophyd.utils import LimitError
 
 from ...devices.opm import OpmRig
 from ...devices.opm.feedback import Feedback
@@ -16,7 +15,16 @@ from ...models.opm import analysis
 from ...models.opm.lockin import TOP_SHARE
 from ..argument_types import Interval
 from ..declaring.run import Run
-from .sweeps import AXES, line_fields, listen, sensing, set_field, sweep, within_limits
+from .sweeps import (
+    AXES,
+    line_fields,
+    listen,
+    objection_to,
+    sensing,
+    set_field,
+    sweep,
+    within_limits,
+)
 
 #: The top of what the quickest modulation carries.
 HIGHEST_HZ = TOP_SHARE * MODULATION_LIMITS_HZ[1]
@@ -163,14 +171,6 @@ def probe(
 
 def may_play(opm: OpmRig, run: Run, modulation: Modulation) -> MsgGenerator[bool]:
     """Whether the rig allows a modulation, and it is quick enough. If not, the run says why."""
-    reason = ""
-    try:
-        opm.sensor.check_modulation(modulation)
-    except LimitError as error:
-        reason = str(error)
-    if modulation.top_hz > TOP_SHARE * modulation.freq_hz:
-        reason = f"modulation at {modulation.freq_hz:.0f} Hz is too slow for signals at "
-        reason += f"{modulation.top_hz:g} Hz; raise f_mod or modulation_hz"
-    if reason:
+    if reason := objection_to(opm, modulation):
         yield from run.record("refusal", reason=reason)
     return not reason

@@ -1,11 +1,9 @@
 """Stepping the OPM's coils."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from bluesky.utils import MsgGenerator
-from ophyd.utils import LimitError
 from scipy.constants import golden
 
 from ...devices.instrument import Outcome, Procedure, Request
@@ -13,6 +11,7 @@ from ...devices.opm import OpmRig
 from ...devices.opm.readout import NO_MODULATION, Modulation
 from ...devices.opm.sensor import Floats
 from ...models.opm.analysis import Columns, sweeps_in
+from ...models.opm.lockin import TOP_SHARE
 from ..declaring.measurement import begin
 from ..declaring.run import Run
 from ..stubs.moving import ensure_staged, move, perform
@@ -99,10 +98,17 @@ def sweep(
     return {key: column[rows["sweep"] == number] for key, column in rows.items()}
 
 
+def objection_to(opm: OpmRig, modulation: Modulation) -> str:
+    """Why the rig may not play a modulation, or why it is too slow; empty if all is well."""
+    if modulation.top_hz > TOP_SHARE * modulation.freq_hz:
+        slow = f"modulation at {modulation.freq_hz:.0f} Hz is too slow for signals at"
+        return f"{slow} {modulation.top_hz:g} Hz; raise f_mod or modulation_hz"
+    return opm.sensor.beyond_limits(modulation)
+
+
 def listen(opm: OpmRig, run: Run, hwhm_nt: float) -> MsgGenerator[None]:
     """After sweeps that failed, record a second at the present field, to see if mains is why."""
     modulation = Modulation(opm.sensor.modulation_for(hwhm_nt).peak_nt, _LISTENING_HZ)
-    with suppress(LimitError):
-        opm.sensor.check_modulation(modulation)
+    if not objection_to(opm, modulation):
         block = yield from sensing(opm, opm.sensor.record, (opm.coils.field(), modulation, hwhm_nt))
         yield from run.record_rows("ambient", block.time_s, **block.columns, rate_hz=block.rate_hz)

@@ -10,7 +10,7 @@ from bluesky import plans as bp
 from bluesky.utils import FailedStatus, RunEngineInterrupted
 from ophyd import Signal
 
-from spinsky.models.opm import Cell
+from spinsky.models.opm import Cell, fit_slope
 from spinsky.plans import optimise
 
 NEAR_THE_NULL_NT = (-105.0, 66.0, -175.0)
@@ -46,6 +46,11 @@ def test_the_figures_are_scanned_with_errors_and_units_and_nan(either_engine, la
         assert "no resonance" in rows[f"{detector.name}_reason"][1]
         assert keys[name]["units"] == keys[error]["units"] != ""
     assert state(opm) == before
+    if either_engine is lab.RE:  # Its preprocessor keeps the rows behind each figure.
+        swept = lab.archive.columns(-1, "opm_demodulated")
+        last = [swept[key][swept["reading"] == 3] for key in ("by_nt", "x_volts", "y_volts")]
+        assert fit_slope(*last).slope_mv_per_nt == rows["slope_mv_per_nt"][2]
+        assert set(lab.archive.columns(-1, "opm_noise")["reading"]) == {1, 3}
 
 
 def test_detectors_of_one_point_share_their_steps_and_the_next_point_has_its_own(lab, opm):

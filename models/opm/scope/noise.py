@@ -9,6 +9,7 @@ import numpy as np
 
 from ...formatting import Result
 from ...results import HIDDEN, Quantity
+from ...stability import smoothed
 from ..noise import NoiseFloor, noise_floor
 from .scale import Channel, OpmScale
 
@@ -50,7 +51,9 @@ class RecordedNoise(Result):
         """Each channel's frequencies and noise density, as in `x_freq_hz` and `x_ft_per_rthz`."""
         spectra = {}
         for name, unit, floor in self._measured():
-            spectra[f"{name}_freq_hz"], spectra[f"{name}_{unit}"] = _thinned(floor)
+            spectra[f"{name}_freq_hz"], spectra[f"{name}_{unit}"] = smoothed(
+                floor.freq_hz, floor.spectrum_ft_per_rthz, MOST_FREQUENCIES
+            )
         return spectra
 
     def summary(self) -> str:
@@ -83,17 +86,6 @@ class RecordedNoise(Result):
     def _measured(self) -> list[tuple[str, str, NoiseFloor]]:
         floors = ((label, each) for label, each in self.floors.items() if len(each.freq_hz))
         return [(self.names[label], self._unit(label), each) for label, each in floors]
-
-
-def _thinned(floor: NoiseFloor) -> tuple[np.ndarray, np.ndarray]:
-    """The spectrum. A long one's power is averaged in bins that widen with frequency."""
-    count = len(floor.freq_hz)
-    if count <= MOST_FREQUENCIES:
-        return floor.freq_hz, floor.spectrum_ft_per_rthz
-    starts = np.unique(np.geomspace(1, count, MOST_FREQUENCIES).astype(int)) - 1
-    sums = np.add.reduceat([floor.freq_hz, floor.spectrum_ft_per_rthz**2], starts, axis=1)
-    freq_hz, power = sums / np.diff(starts, append=count)
-    return freq_hz, np.sqrt(power)
 
 
 def analyse_noise(
