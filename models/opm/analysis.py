@@ -104,13 +104,14 @@ def with_slope(streams: Streams, null: FieldNull, y_may_move: bool = False) -> S
     For a record of field `y_may_move`: that is its signal, and the slope only checks its scale.
     """
     if not (null.ok and streams.get("demodulated")):
-        return Sensitivity(null, reason=null.reason or refusal(streams, "no slope was measured"))
+        reason = null.reason or refusal(streams, "no slope was measured")
+        return Sensitivity(null=null, reason=reason)
     swept = sweeps_in(streams, "demodulated")[-1].columns
     line = fit_slope(swept["by_nt"], swept["x_volts"], swept["y_volts"])
     if reason := _light_objection(streams, null, swept, y_may_move) or line.reason:
         line = replace(line, ok=False, reason=with_mains(reason, streams))
     peak_nt, freq_hz = float(swept["modulation_nt"][-1]), float(swept["modulation_hz"][-1])
-    return Sensitivity(null, line, NoiseFloor(), peak_nt, freq_hz, ok=line.ok, reason=line.reason)
+    return Sensitivity(NoiseFloor(), line, null, peak_nt, freq_hz, ok=line.ok, reason=line.reason)
 
 
 def with_noise(streams: Streams, sloped: Sensitivity, band_hz: tuple[float, float]) -> Sensitivity:

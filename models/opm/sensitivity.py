@@ -17,12 +17,12 @@ class Sensitivity(Result):
 
     Attributes
     ----------
-    null
-        The coils' fields at the null, and the resonance's width.
-    line
-        The slope of the demodulated line.
     noise
         The noise floor.
+    line
+        The slope of the demodulated line.
+    null
+        The coils' fields at the null, and the resonance's width.
     modulation_nt
         The peak of the modulation that was used.
     modulation_hz
@@ -32,9 +32,9 @@ class Sensitivity(Result):
         sensor of first order, and can be a fifth too high; `frequency_response` measures it.
     """
 
-    null: FieldNull = field(default_factory=FieldNull)
-    line: Slope = field(default_factory=Slope)
     noise: NoiseFloor = field(default_factory=NoiseFloor)
+    line: Slope = field(default_factory=Slope)
+    null: FieldNull = field(default_factory=FieldNull)
     modulation_nt: Annotated[float, Quantity("modulation amplitude")] = nan
     modulation_hz: Annotated[float, Quantity("modulation frequency")] = nan
     bandwidth_hz: Annotated[float, Quantity("rough bandwidth")] = nan
