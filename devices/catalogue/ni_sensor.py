@@ -32,3 +32,6 @@ class NiSensor(DaqSensorSettings):
         world.modulation_nt = lambda times_s: (
             self.nt_per_v * device.output_volts(self.modulation, times_s)
         )
+        world.sine_peak_nt = lambda: (
+            2**0.5 * abs(self.nt_per_v) * getattr(device.waveforms.get(self.modulation), "rms_v", 0)
+        )

@@ -15,6 +15,7 @@ from .readout import Block, Columns, Modulation, Readout
 _OVERLAP = lockin.FILTER_ORDER - 1
 _TONE_REPEATS = 4
 _LOCKING_STEPS = 40
+_NEARLY = 0.1  # Of a row: the servo waits no longer, so that one late step delays no other.
 
 
 class DaqReadout(Readout):
@@ -95,7 +96,7 @@ class DaqReadout(Readout):
                 return
             try:
                 sampler, first = self._sampler, self._sampler.rows_read
-                columns, _ = self._read(max(int(sampler.rows_sampled()) - first, servo.rows))
+                columns, _ = self._read(max(int(sampler.rows_sampled() + _NEARLY) - first, 1))
                 # An output's middle lies in the row before its last.
                 columns["coil_nt"] = servo.applied_nt(np.arange(first, sampler.rows_read) - 1)
                 servo.step(columns["x_volts"], columns["y_volts"], sampler.rows_sampled())

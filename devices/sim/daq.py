@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class Waveform:
     def at(self, times_s: Samples) -> Samples:
         index = np.floor((times_s - self.start_s) * self.rate_hz + 1e-3).astype(np.int64)
         return self.volts.take(index, mode="wrap" if self.repeats else "clip")
+
+    @cached_property
+    def rms_v(self) -> float:
+        return float(self.volts.std())
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ class FieldFilter:
             for key, each in self._scales.items()
         }
         # The coil's rows are steps, not samples of a smooth curve.
-        self._coil_taps = self._taps_for(passed * np.sinc(freq_hz / self.rate_hz))
+        stepped = np.sinc(freq_hz / self.rate_hz) * first.coil_lag(freq_hz)
+        self._coil_taps = self._taps_for(passed * stepped)
         self._held: dict[str, np.ndarray] = {}
 
     def feed(self, rows: Columns, follows_break: bool, null_nt: float) -> dict[str, np.ndarray]:

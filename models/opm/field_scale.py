@@ -11,7 +11,7 @@ from .lockin import in_phase
 from .noise import NoiseFloor, noise_floor
 from .slope import Slope
 from .steps import fit_steps
-from .transfer import Transfer, fit_transfer, phasors
+from .transfer import CoilLag, Transfer, fit_coil, fit_transfer, phasors
 
 # The tones come through the modulation coil and the slope through the static one.
 _COILS_AGREE = 0.08
@@ -32,6 +32,7 @@ class FieldScale:
     reason: str = ""
     #: The field beyond which the gain is lost, where no witness in each row would show that.
     range_nt: float = inf
+    coil_lag: CoilLag = CoilLag()
 
     @classmethod
     def of(cls, tones: Columns, rows: Columns) -> Self:
@@ -41,11 +42,14 @@ class FieldScale:
         probe, coil, *volts = phasors(
             [*signals, rows["x_volts"], rows["y_volts"]], rate_hz, tones_hz
         )
-        x_gains, y_gains = volts / (probe + coil * np.sinc(tones_hz / rate_hz))
-        x, y = (np.median(each.real[:_PHASING_TONES]) for each in (x_gains, y_gains))
+        coil, gains = coil / probe * np.sinc(tones_hz / rate_hz), volts / probe
+        x, y = np.median((gains / (1 + coil)).real[:, :_PHASING_TONES], axis=1)
         phase_deg = float(np.degrees(np.arctan2(y, x)))
-        transfer = fit_transfer(tones_hz, in_phase(x_gains, y_gains, phase_deg), rate_hz)
-        return cls._checked(transfer, phase_deg, rows, "tones")
+        gains = in_phase(gains[0], gains[1], phase_deg)
+        # Under feedback it is the y coil that sets the scale.
+        lag, size = fit_coil(tones_hz, gains, coil, rate_hz) if coil.any() else (CoilLag(), 1)
+        transfer = fit_transfer(tones_hz, gains / (1 / size + lag(tones_hz) * coil), rate_hz)
+        return replace(cls._checked(transfer, phase_deg, rows, "tones"), coil_lag=lag)
 
     @classmethod
     def of_steps(cls, filters: Columns, rows: Columns, hwhm_nt: float) -> Self:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
@@ -12,6 +13,7 @@ from .lockin import filter_gain
 # A tone this many times further from the fit than the median one has an ambient line on it.
 _OUTLYING = 4.0
 _ROUNDS = 25
+_COIL_MISFITS = (0.1, 0.02, 0.005)
 _FURTHEST_SHOWN = 3.0  # Times the top frequency. Steps put a bandwidth at 9 times it 50 % high.
 
 
@@ -81,11 +83,49 @@ def phasors(signals: ArrayLike, rate_hz: float, freq_hz: ArrayLike) -> np.ndarra
     return 2 * np.stack(sums, -1) / taper.sum()
 
 
+class CoilLag(NamedTuple):
+    """How the y coil follows its steps: `delay_s` late on average, of which `rise_s` is its own."""
+
+    delay_s: float = 0.0
+    rise_s: float = 0.0
+
+    def __call__(self, freq_hz: np.ndarray) -> np.ndarray:
+        turns = 2j * np.pi * freq_hz
+        return np.exp(turns * (self.rise_s - self.delay_s)) / (1 + turns * self.rise_s)
+
+
+def fit_coil(
+    tones_hz: np.ndarray, gains: np.ndarray, coil: np.ndarray, rate_hz: float
+) -> tuple[CoilLag, float]:
+    """The lag of a coil that fought the tones, and its field over that of the tones' own coil.
+
+    `gains` and `coil` are the volts and the steps for each nT of tone. The sensor's response is
+    smooth and the feedback's is not, which tells the two apart.
+    """
+    start = fit_transfer(tones_hz, gains / (1 + coil), rate_hz).coefficients
+    design = _design(tones_hz, gains, rate_hz) * start[0]
+
+    def lag(delay_ms: float, rise_ms2: float) -> CoilLag:  # A short rise shows only as its square.
+        return CoilLag(1e-3 * delay_ms, 1e-3 * abs(rise_ms2) ** 0.5)
+
+    def misfit(each: np.ndarray) -> np.ndarray:
+        return (design @ each[3:] - 1 - each[0] * lag(*each[1:3])(tones_hz) * coil).view(float)
+
+    found = np.r_[1, 0, 0.1, start / start[0]]
+    for scale in _COIL_MISFITS:  # Ever stricter, so that tones on ambient lines drop out.
+        found = scipy.optimize.least_squares(misfit, found, loss="cauchy", f_scale=scale).x
+    return lag(*found[1:3]), float(found[0])
+
+
+def _design(tones_hz: np.ndarray, gains: np.ndarray, rate_hz: float) -> np.ndarray:
+    powers = polynomial.polyvander(1j * tones_hz / rate_hz, 5 if len(tones_hz) >= 16 else 4)
+    return powers * (gains / filter_gain(tones_hz, rate_hz))[:, None]
+
+
 def fit_transfer(tones_hz: np.ndarray, gains: np.ndarray, rate_hz: float) -> Transfer:
     """The smooth curve through complex gains at the lock-in's output, whatever spoils a few."""
-    degree = 5 if len(tones_hz) >= 16 else 4
-    sensor = gains / filter_gain(tones_hz, rate_hz)
-    design = polynomial.polyvander(1j * tones_hz / rate_hz, degree) * sensor[:, None]
+    design = _design(tones_hz, gains, rate_hz)
+    sensor, degree = design[:, 0], design.shape[1] - 1
 
     def solve(weights: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
         weighted = design[:, :terms] * weights[:, None]

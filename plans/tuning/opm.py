@@ -121,7 +121,7 @@ class _Trials:
 
 
 def _score(found: models.Sensitivity, cost: str) -> Score:
-    values = vars(found.null) | vars(found.line) | vars(found.noise) | vars(found)
+    values = found.figures()
     extras = {name: values[name] for name in EXTRAS}
     extras["slope_mv_per_nt_uncertainty"] = found.line.slope_error_mv_per_nt
     extras["ft_per_rthz_uncertainty"] = found.noise.error_ft_per_rthz

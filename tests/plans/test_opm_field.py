@@ -46,6 +46,7 @@ def pause_after(lab, count):
 @pytest.mark.parametrize("feedback", [False, True])
 def test_tones_read_true_in_gain_and_phase(lab, nulled, feedback):
     opm, head = nulled
+    head.coil_bandwidth_hz = 100  # Unknown to the plan, and 10 % at 7 Hz unless it is measured.
     before_nt, head.extra_field_nt = opm.coils.field(), sines(TONES_HZ, 0.5)
     result, rows, time_s = recorded(lab, 2, feedback)
     assert result.ok

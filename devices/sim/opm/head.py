@@ -52,8 +52,7 @@ class SensorHead:
         #: The -3 dB frequency with which the coils' field follows what is asked of them.
         self.coil_bandwidth_hz = 1e9
         self.modulation_nt: Callable[[Floats], Floats] = np.zeros_like
-        #: Of the modulation, for an instrument that does not read in whole cycles of it.
-        self.sine_peak_nt: Callable[[], float] | None = None
+        self.sine_peak_nt: Callable[[], float] = lambda: 0.0
         self.temperature_c: Callable[[], float] = lambda: simulation.temperature_c
         self.light: Callable[[], tuple[float, float]]
         self.light = lambda: (simulation.power_mw, simulation.detuning_ghz)
@@ -64,7 +63,7 @@ class SensorHead:
         self._clock, self._rng = clock, rng
         self._beams = _Beam(rng), _Beam(rng)
         self._field_noise = _Noise(rng, lambda hz: hz < _SHIELD_CUTOFF_HZ)
-        self._field_nt, self._modulation_peak_nt = np.zeros((3, 0)), 0.0
+        self._field_nt = np.zeros((3, 0))
         self._earlier_coils: deque[tuple[float, Floats]] = deque(maxlen=8)
 
     def note_coils(self) -> None:
@@ -82,11 +81,7 @@ class SensorHead:
         middles_s = times_s + step_s / 2  # The field is constant over each step.
         noise_nt = 1e-6 * self.cell.field_noise_ft_per_rthz * self._field_noise.take(times_s)
         self._field_nt = self._coils_at(middles_s) + _extra(self.extra_field_nt, middles_s)
-        modulation_nt = self.modulation_nt(times_s)
-        self._modulation_peak_nt = float(np.sqrt(2 * modulation_nt @ modulation_nt / len(times_s)))
-        if self.sine_peak_nt:
-            self._modulation_peak_nt = self.sine_peak_nt()
-        self._field_nt[1] += modulation_nt + noise_nt
+        self._field_nt[1] += self.modulation_nt(times_s) + noise_nt
         for freq_hz, peak_nt in self.simulation.tones:
             self._field_nt[1] += peak_nt * np.sin(2 * np.pi * freq_hz * middles_s)
         return self._volts(self._beams[0], 1.0, self._field_nt, times_s)
@@ -110,7 +105,7 @@ class SensorHead:
     def _volts(self, beam: "_Beam", share: float, field_nt: Floats, times_s: Floats) -> Floats:
         power_mw, detuning_ghz = self.light()
         vapour = self.cell.vapour(self.temperature_c(), share * power_mw, detuning_ghz)
-        rate = vapour.total_rate(self._modulation_peak_nt)
+        rate = vapour.total_rate(self.sine_peak_nt())
         volts = beam.volts(vapour, rate, -self.null_nt(), field_nt, times_s)
         white, at_1_hz = self.cell.voltage_noise(volts.mean(), np.array([np.inf, 1.0]))
         noise = (
