@@ -6,6 +6,8 @@ import math
 import sys
 from pathlib import Path
 
+import numpy as np
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from spinsky.devices.errors import InstrumentError
@@ -26,14 +28,35 @@ RANGES = {
 def healthy_ovens():
     for values in itertools.product(*RANGES.values()):
         oven = dict(zip(RANGES, values, strict=True))
-        if oven["rise_k"] / (1 + oven["radiation"]) >= 150 and oven["lag_s"] <= oven["slow_s"] / 4:
+        if is_healthy(oven):
             yield oven
+
+
+def random_ovens(count=100):
+    """Between those corners. No threshold was chosen on these."""
+    rng = np.random.default_rng(22)
+    while count:
+        ends = {key: np.add([each[0], each[-1]], 1e-3) for key, each in RANGES.items()}
+        oven = {key: float(np.exp(rng.uniform(*np.log(each)))) for key, each in ends.items()}
+        if is_healthy(oven):
+            count -= 1
+            yield oven
+
+
+def is_healthy(oven):
+    return oven["rise_k"] / (1 + oven["radiation"]) >= 150 and oven["lag_s"] <= oven["slow_s"] / 4
+
+
+def warming(seconds, **oven):
+    (oven := Oven(**oven)).heater.regulate(120)
+    oven.clock.sleep(seconds)
+    return oven
 
 
 def main():
     logging.disable()
     ovens, cut = [], []
-    for oven in healthy_ovens():
+    for oven in (*healthy_ovens(), *random_ovens()):
         try:
             Oven(**oven).visit(120, 145, 60, 140)
         except InstrumentError as error:
@@ -42,22 +65,16 @@ def main():
             cut.append(oven)
         ovens.append(oven)
     print(f"Healthy ovens cut: {len(cut)} of {len(ovens)} (target 0)", *cut, sep="\n  ")
-    print("Hottest cell in °C (target 155): after 10 minutes, any oven; warming up, the rated oven")
+    print("Hottest cell in °C (target 155): any oven after 10 minutes; rated and strong warming up")
     for fault in FAULTS:
-        held, cold = [Oven(**oven) for oven in ovens[::7] if oven not in cut], []
+        held = [Oven(**oven) for oven in ovens[::9] if oven not in cut]
         for oven in held:
             oven.visit(120)
             oven.clock.sleep(500)
-        for seconds in (0, 15, 25, 35):
-            cold.append(oven := Oven())
-            oven.heater.regulate(120)
-            oven.clock.sleep(seconds)
-        uncut = sum(oven.fail(fault) == math.inf for oven in held + cold)
-        hottest_c = [max(oven.hottest_c for oven in each) for each in (held, cold)]
-        print(
-            f"  {fault:30} {hottest_c[0]:4.0f} {hottest_c[1]:4.0f}   "
-            f"not cut: {uncut} of {len(held + cold)}"
-        )
+        cold = [[warming(s, rise_k=k) for s in (0, 15, 25, 35, 70)] for k in (200, 320)]
+        uncut = [sum(oven.fail(fault) == math.inf for oven in each) for each in (held, *cold)]
+        hottest_c = [round(max(oven.hottest_c for oven in each)) for each in (held, *cold)]
+        print(f"  {fault:30} {hottest_c}   not cut: {uncut} of {len(held)}, 5 and 5")
 
 
 if __name__ == "__main__":

@@ -17,11 +17,12 @@ import spinsky
 from spinsky.devices.sim.bench import SimulatedBench
 from spinsky.devices.sim.opm import OpmSimulation, simulate_opm
 from spinsky.models.opm import Cell, fit_hanle_1d, fit_slope, noise_floor
+from spinsky.models.opm.scope import analyse_record
 from spinsky.plans import characterise, noise_record, null_field
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.dawson2023 import RESULTS, SETTINGS
-from support.opm import NARROW_CELL, moku_sweep, noise_of, tone_nt
+from support.opm import NARROW_CELL, logged_noise_pt, moku_sweep, noise_of, tone_nt
 
 NULLING_TRIALS = 300
 ENGINE = RunEngine(call_returns_result=True)
@@ -148,11 +149,31 @@ def speed():
     show("  archived", f"{seconds:.2f} s", "2 s")
 
 
+def imported_roll_off(count=200):
+    """Logs of white noise and drift, half of them behind a lock-in's filter."""
+    rng, band_hz, tally = np.random.default_rng(22), np.linspace(5, 20), np.zeros((2, 4), int)
+    for filtered in np.arange(count) % 2:
+        knee_hz, exponent = np.exp(rng.uniform(-2, 3)), rng.choice([1, 2, 3])
+        low_pass = (np.exp(rng.uniform(1, 5.5)), rng.integers(1, 5)) if filtered else (np.inf, 1)
+        field_pt = logged_noise_pt(rng, rng.integers(3, 60), *low_pass, knee_hz, exponent)
+        found = analyse_record(np.arange(len(field_pt)) / 1000, {"a": field_pt}, {"a": "pT"})
+        true = 1000 * np.exp(np.log1p((knee_hz / band_hz) ** exponent).mean() / 2)
+        floors = found, noise_floor(field_pt, 1000, 1e6)
+        wrong = [
+            each.ok and abs(each.ft_per_rthz - true) > max(0.1 * true, 4 * each.error_ft_per_rthz)
+            for each in floors
+        ]
+        tally[filtered] += 1, found.ok, *wrong
+    print("Logs, ok, wrong yet ok, and the same with nothing divided out; plain and filtered:")
+    print(tally)
+
+
 def main():
     print("Everything is simulated, except the real sweep.")
     table_2()
     nulling()
     noise_chain()
+    imported_roll_off()
     if "SPINSKY_DATA" in os.environ:
         real_sweep()
         real_noise()

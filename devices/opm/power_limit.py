@@ -27,6 +27,10 @@ _WEAKEST_OVEN = 2 / 3
 _RESERVE_K = 12.0
 _HOLD_PERIODS, _HOLD_K = 60, 0.1
 _SAG_K = 10.0
+# Before its first hold, the oven starts on the power that one this much stronger could take.
+_STRONGEST_OVEN = 2.0
+# It earns more this slowly, for so many periods after its reading last moved.
+_EARNED_K_PER_S, _EARNING_PERIODS = 0.08, 200
 # Nearer to the room, its unknown temperature would spoil the fit.
 _WARM_C = 50.0
 # Losses grow faster than the temperature, so the fit forgets what it saw this much lower down.
@@ -47,24 +51,27 @@ class OvenResponse:
         self._prior = np.array([1 / rated_k, self.per_rate, 0.0])
         self._products, self._moments = np.zeros((3, 3)), np.zeros(3)
         self._start_c = self._risen_to_c = start_c
-        self._held_at_c = -math.inf
+        self.held_at_c = -math.inf
+
+    @property
+    def is_as_found(self) -> bool:
+        """An oven that is found warm sags before the loop first catches it."""
+        return self.held_at_c < 0 and self._risen_to_c < self._start_c + _SAG_K
 
     def learn_from_change(self, readings_c: deque[float], powers: deque[float]) -> None:
         """Take the latest window, unless the reading jumped in it as no oven can."""
         gained_k = readings_c[-1] - self._risen_to_c
         self._risen_to_c += max(gained_k, 0)
-        # An oven that is found warm sags before the loop first catches it.
-        as_found = self._held_at_c < 0 and self._risen_to_c < self._start_c + _SAG_K
-        if gained_k > (-_SAG_K if as_found else 0):
+        if gained_k > (-_SAG_K if self.is_as_found else 0):
             steps_k = np.abs(np.diff(readings_c))
             if steps_k.max() < 2 * np.sort(steps_k)[-3] + _RISE_K:
                 self._fit(readings_c, powers, math.exp(-max(gained_k, 0) / _FORGOTTEN_K), weight=1)
 
     def learn_from_hold(self, readings_c: deque[float], powers: deque[float]) -> None:
         """Take the latest window of a cell that has long been at its set-point."""
-        if readings_c[-1] > max(self._held_at_c, self._risen_to_c - _SAG_K):
-            self._held_at_c = readings_c[-1] + 1
-            self._risen_to_c = max(self._risen_to_c, self._held_at_c)
+        if readings_c[-1] > max(self.held_at_c, self._risen_to_c - _SAG_K):
+            self.held_at_c = readings_c[-1] + 1
+            self._risen_to_c = max(self._risen_to_c, self.held_at_c)
             self._fit(readings_c, powers, kept=0.05, weight=_HOLD_PERIODS)
 
     def _fit(
@@ -98,6 +105,9 @@ class PowerLimit:
         self._limit_c = settings.cutoff_c - _MARGIN * (settings.cutoff_c - settings.limits_c[1])
         self.implied_c = min(max(ROOM_C, measured_c), self._limit_c)
         self._oven = OvenResponse(self._rated_k, self.implied_c)
+        #: What the rig file's oven would reach on the power that this one has earned.
+        least_c = ROOM_C + (self._limit_c - ROOM_C) / _STRONGEST_OVEN
+        self._earned_c = min(max(self.implied_c + _RESERVE_K, least_c), self._limit_c)
         self.restart()
 
     def restart(self) -> None:
@@ -105,6 +115,7 @@ class PowerLimit:
         self._readings_c: deque[float] = deque(maxlen=_WINDOW)
         self._powers: deque[float] = deque(maxlen=_WINDOW)
         self._held, self._stalled_k_s, self._stalled_at_c = 0, 0.0, math.nan
+        self._moved_to_c, self._highest_c, self._earning = math.nan, -math.inf, 0
 
     @property
     def stalled(self) -> bool:
@@ -116,6 +127,7 @@ class PowerLimit:
         self._readings_c.append(measured_c)
         self._powers.append(power)
         readings_c, warming = list(self._readings_c), 0.0
+        rate = median(np.diff(readings_c[-4:])) / PERIOD_S if len(readings_c) > 3 else 0.0
         recent_c = fmean(readings_c[-5:])
         self._held = self._held + 1 if abs(recent_c - setpoint_c) < _HOLD_K else 0
         if len(readings_c) == _WINDOW:
@@ -124,21 +136,45 @@ class PowerLimit:
                 self._oven.learn_from_hold(self._readings_c, self._powers)
             elif abs(risen_k) > _RISE_K:
                 self._oven.learn_from_change(self._readings_c, self._powers)
-            if risen_k > _RISE_K:
-                rate = median(readings_c[-at] - readings_c[-at - 1] for at in (1, 2, 3)) / PERIOD_S
-                warming = self._oven.per_rate * rate
+            warming = self._oven.per_rate * rate * (risen_k > _RISE_K)
 
+        is_earning = self._oven.held_at_c < 0 and self._earn(recent_c, rate * (warming > 0))
         rise_k = self._rise_k(setpoint_c)
         holds_c = max(ROOM_C + rise_k * (power - warming), min(measured_c, self._limit_c))
         self.implied_c += (holds_c - self.implied_c) * PERIOD_S / _FASTEST_OVEN_S
         at_most = measured_c < setpoint_c + 1 and (power >= 1 or self.implied_c > self._limit_c - 1)
-        if not (at_most and recent_c < self._stalled_at_c + _RISE_K):
+        if is_earning or not (at_most and recent_c < self._stalled_at_c + _RISE_K):
             self._stalled_k_s, self._stalled_at_c = 0.0, recent_c
         self._stalled_k_s += max(holds_c - measured_c, 1.0) * PERIOD_S
         headroom_k = (self._limit_c - self.implied_c) * _FASTEST_OVEN_S / PERIOD_S
         return min((self.implied_c + headroom_k - ROOM_C) / rise_k + warming, 1.0)
 
+    def _earn(self, recent_c: float, rate: float) -> bool:
+        """Power follows a rising reading. Any more is earned by needing it while the reading moves.
+
+        That is so slow that the reading of a thermometer which drifts sags, and earns no more.
+        """
+        needed_c = recent_c + _RESERVE_K
+        followed_c = min(needed_c, self._earned_c + rate * PERIOD_S, self._limit_c)
+        self._earned_c = max(self._earned_c, followed_c)
+        self._earning, self._highest_c = self._earning - 1, max(self._highest_c, recent_c)
+        if not abs(moved_k := recent_c - self._moved_to_c) < _RISE_K:
+            self._moved_to_c, self._earning = recent_c, _EARNING_PERIODS * math.isfinite(moved_k)
+        is_earning = (
+            self._earning > 0
+            and self.implied_c > self._limit_c - 1
+            and recent_c > self._highest_c - 2 * _SAG_K
+            and (self._earned_c - ROOM_C) * _WEAKEST_OVEN < needed_c - ROOM_C
+        )
+        self._earned_c += _EARNED_K_PER_S * PERIOD_S * is_earning
+        return is_earning
+
     def _rise_k(self, setpoint_c: float) -> float:
         """What full power is taken to give: less than the rig file says only as far as needed."""
-        reach = (self._limit_c - ROOM_C) / max(setpoint_c + _RESERVE_K - ROOM_C, 1.0)
-        return max(self._oven.rise_k, min(self._oven.rise_k * reach, self._rated_k))
+        span_k, oven = self._limit_c - ROOM_C, self._oven
+        reach = max(span_k / max(setpoint_c + _RESERVE_K - ROOM_C, 1.0), 1.0)
+        fitted_k = max(oven.rise_k, min(oven.rise_k * reach, self._rated_k))
+        earned_k = self._rated_k * span_k / (self._earned_c - ROOM_C)
+        if oven.is_as_found and fitted_k <= self._rated_k:  # Too little has happened to fit.
+            return earned_k
+        return fitted_k if oven.held_at_c > 0 else max(fitted_k, earned_k)

@@ -11,7 +11,7 @@ from .lockin import in_phase
 from .noise import NoiseFloor, noise_floor
 from .slope import Slope
 from .steps import fit_steps
-from .transfer import CoilLag, Transfer, fit_coil, fit_transfer, phasors
+from .transfer import NO_LAG, CoilLag, Transfer, fit_coil, fit_transfer, phasors
 
 # The tones come through the modulation coil and the slope through the static one.
 _COILS_AGREE = 0.08
@@ -32,7 +32,7 @@ class FieldScale:
     reason: str = ""
     #: The field beyond which the gain is lost, where no witness in each row would show that.
     range_nt: float = inf
-    coil_lag: CoilLag = CoilLag()
+    coil_lag: CoilLag = NO_LAG
 
     @classmethod
     def of(cls, tones: Columns, rows: Columns) -> Self:
@@ -47,7 +47,7 @@ class FieldScale:
         phase_deg = float(np.degrees(np.arctan2(y, x)))
         gains = in_phase(gains[0], gains[1], phase_deg)
         # Under feedback it is the y coil that sets the scale.
-        lag, size = fit_coil(tones_hz, gains, coil, rate_hz) if coil.any() else (CoilLag(), 1)
+        lag, size = fit_coil(tones_hz, gains, coil, rate_hz) if coil.any() else (NO_LAG, 1)
         transfer = fit_transfer(tones_hz, gains / (1 / size + lag(tones_hz) * coil), rate_hz)
         return replace(cls._checked(transfer, phase_deg, rows, "tones"), coil_lag=lag)
 

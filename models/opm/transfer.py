@@ -86,12 +86,15 @@ def phasors(signals: ArrayLike, rate_hz: float, freq_hz: ArrayLike) -> np.ndarra
 class CoilLag(NamedTuple):
     """How the y coil follows its steps: `delay_s` late on average, of which `rise_s` is its own."""
 
-    delay_s: float = 0.0
-    rise_s: float = 0.0
+    delay_s: float
+    rise_s: float
 
     def __call__(self, freq_hz: np.ndarray) -> np.ndarray:
         turns = 2j * np.pi * freq_hz
         return np.exp(turns * (self.rise_s - self.delay_s)) / (1 + turns * self.rise_s)
+
+
+NO_LAG = CoilLag(0.0, 0.0)
 
 
 def fit_coil(

@@ -33,11 +33,20 @@ def test_a_thermometer_that_fails_cuts_the_heater_before_the_cut_off(oven, fault
     assert oven.hottest_c < 155
 
 
-@pytest.mark.parametrize("fault", [name for name in FAULTS if "0.3 K/s" not in name])
+@pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("seconds", [0, 25])
 def test_also_if_it_fails_before_or_during_the_warm_up(fault, seconds):
     oven = Oven()
     oven.heater.regulate(120)
     oven.clock.sleep(seconds)
     assert oven.fail(fault) < math.inf
+    assert oven.hottest_c < 155
+
+
+@pytest.mark.parametrize("seconds", [0, 15])
+def test_an_oven_far_stronger_than_its_rig_file_survives_a_stuck_thermometer(seconds):
+    oven = Oven(rise_k=320)
+    oven.heater.regulate(120)
+    oven.clock.sleep(seconds)
+    assert oven.fail("stuck at 117 °C") < math.inf
     assert oven.hottest_c < 155

@@ -1,6 +1,7 @@
 """What the OPM's tests and benchmark share."""
 
 import numpy as np
+import scipy
 
 from spinsky.models.opm import Cell, analysis
 from support.opm_fields import sine_phasors
@@ -52,3 +53,14 @@ def after_first(stream, action):
             pending.pop()()
 
     return callback
+
+
+def logged_noise_pt(rng, seconds, corner_hz=np.inf, poles=1, knee_hz=0.0, exponent=1):
+    """1 pT/√Hz with a rise below `knee_hz`, behind RC stages and sampled at 1 kHz."""
+    freq_hz = np.fft.rfftfreq(count := 1000 * seconds, 1e-3).clip(1 / seconds)
+    shape = (1 + (knee_hz / freq_hz) ** exponent) ** 0.5
+    noise = np.fft.irfft(shape * np.fft.rfft(rng.normal(0, 500**0.5, count)))
+    kept = np.exp(-2e-3 * np.pi * corner_hz)
+    for _ in range(poles):
+        noise = scipy.signal.lfilter([1 - kept], [1, -kept], noise)
+    return noise + rng.normal(0, 0.05, count)

@@ -11,6 +11,7 @@ from ...formatting import Result
 from ...results import HIDDEN, Quantity
 from ...stability import smoothed
 from ..noise import NoiseFloor, noise_floor
+from .roll_off import without_roll_off
 from .scale import Channel, OpmScale
 
 # Slopes at which a floor in fT is the floor of a channel in nT, and of one in its own unit.
@@ -36,6 +37,8 @@ class RecordedNoise(Result):
     reason: str = ""
     #: By label, what each channel is called in the names of fields.
     names: Annotated[dict[str, str], Quantity(store=False)] = field(default_factory=dict)
+    #: By label, the -3 dB frequency of a roll-off that was divided out of the floor.
+    roll_off_hz: Annotated[dict[str, float], Quantity(store=False)] = field(default_factory=dict)
 
     @property
     def floor(self) -> Annotated[dict[str, float], Quantity("noise floor of")]:
@@ -58,14 +61,14 @@ class RecordedNoise(Result):
 
     def summary(self) -> str:
         """A line for each channel, with units."""
-        band = "{:g}-{:g} Hz".format(*self.band_hz)
-        lines = [
-            f"{label}: noise {floor.ft_per_rthz:.3g} {self.unscaled[label]}/√Hz over {band}"
-            if label in self.unscaled
-            else f"{label}: {floor.summary()}"
-            for label, floor in self.floors.items()
-            if floor.ok
-        ]
+        band, lines = "{:g}-{:g} Hz".format(*self.band_hz), []
+        for label, floor in self.floors.items():
+            if floor.ok and (unit := self.unscaled.get(label)):
+                lines.append(f"{label}: noise {floor.ft_per_rthz:.3g} {unit}/√Hz over {band}")
+            elif floor.ok:
+                corner_hz = self.roll_off_hz[label]
+                divided = f", with a roll-off from {corner_hz:.0f} Hz divided out"
+                lines.append(f"{label}: {floor.summary()}{divided if corner_hz > 0 else ''}")
         return "\n".join(lines + [f"Not ok: {self.reason}"] * (not self.ok))
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,20 +95,24 @@ def analyse_noise(
     time_s: np.ndarray, channels: Mapping[str, Channel], scale: OpmScale, names: dict[str, str]
 ) -> RecordedNoise:
     """The floor of each demodulated channel: in fT if its scale is known, else in its own unit."""
-    floors, unscaled = {}, {}
+    floors, unscaled, corners_hz = {}, {}, {}
     for label, (values, unit) in _demodulated(channels).items():
         slope = NT_AS_MV_PER_NT if unit == "nT" else scale.slope_mv_per_nt
         if slope is None:
             slope, unscaled[label] = UNSCALED_MV_PER_NT, "V" if unit == "V" else "file units"
         floors[label] = _floor(*_on_a_grid(time_s, values), slope, scale.band_hz)
-    reason = max((floor.reason for floor in floors.values()), key=len)
+        if floors[label].ok and label not in unscaled:
+            floors[label], corners_hz[label] = without_roll_off(floors[label])
+    label, worst = max(floors.items(), key=lambda item: len(item[1].reason))
+    reason = worst.reason and f"{label}: " * (len(floors) > 1) + worst.reason
     if unscaled and not reason:
         unit_option = "" if set(unscaled.values()) == {"V"} else "--unit (nT, pT, ...) or "
         reason = "the file does not say what field its signal means: "
         reason += f"give {unit_option}--slope-mv-per-nt"
     only = next(iter(floors.values())) if len(floors) == 1 and not unscaled else NoiseFloor()
     figures = only.ft_per_rthz, only.error_ft_per_rthz
-    return RecordedNoise(*figures, scale.band_hz, floors, unscaled, not reason, reason, names)
+    found = scale.band_hz, floors, unscaled, not reason, reason, names, corners_hz
+    return RecordedNoise(*figures, *found)
 
 
 def _floor(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from spinsky.models.opm.scope import OpmScale, analyse_record
+from support.opm import logged_noise_pt
 
 TIME_S = np.arange(4000) / 200
 WHITE = np.random.default_rng(0).normal(0, 10, TIME_S.size)  # 1 /√Hz at 200 samples a second
@@ -42,3 +43,11 @@ def test_a_long_spectrum_is_thinned_without_changing_its_level():
     freq_hz, density = spectrum["a_freq_hz"], spectrum["a_ft_per_rthz"]
     assert len(freq_hz) < 4000 and (np.diff(freq_hz) > 0).all() and freq_hz[-1] > 99
     assert np.mean(density**2) ** 0.5 == pytest.approx(1000, rel=0.02)
+
+
+@pytest.mark.parametrize(("corner_hz", "poles", "ok"), [(16, 1, True), (30, 4, True), (5, 4, False)])
+def test_a_lock_ins_roll_off_is_divided_out_or_named(corner_hz, poles, ok):
+    field_pt = logged_noise_pt(np.random.default_rng(2), 30, corner_hz, poles)
+    noise = analyse_record(np.arange(len(field_pt)) / 1000, {"a": field_pt}, {"a": "pT"})
+    assert noise.ok == ok and "roll" in noise.summary()
+    assert noise.ft_per_rthz == pytest.approx(1000 if ok else np.nan, rel=0.1, nan_ok=True)
