@@ -113,9 +113,7 @@ class Heater(Instrument):
         if self._fault:
             raise InstrumentError(f"{self.name} is cut: {self._fault}")
         if not self._on:
-            raise InstrumentError(
-                f"{self.name} is off. Start it with RE(mv(opm.temperature_c, 120))"
-            )
+            raise InstrumentError(f"{self.name} is off. Start it with RE(mv(opm.temperature_c, T))")
 
     def wait_until_ready(self) -> None:
         """Return once the cell has stayed within tolerance of the set-point for a few seconds."""

@@ -156,6 +156,7 @@ class Cell:
     ) -> SteadyState:
         """Γ, the slope (C1) and the noise floor (C2), free of measurement noise.
 
+        The floor is that of signals well within the bandwidth; nearer to it, a real one is higher.
         `modulation_nt` (peak) and `modulation_hz` take the place of `a_mod` and `f_mod`.
         """
         vapour = self.vapour(temperature_c, power_mw, detuning_ghz)

@@ -246,7 +246,11 @@ class LockIn(OpmDetector):
 
 
 class OpmWithDetectors(OpmRig):
-    """The rig as a lab opens it, with the detectors `width`, `slope`, `floor` and `lockin`."""
+    """A zero-field OPM: `sensor`, `coils`, and `laser` and `heater` where they are fitted.
+
+    Move `temperature_c`, `power_mw`, `detuning_ghz`, `a_mod` and `f_mod`, or `modulation_nt` and
+    `modulation_hz`. Scan the detectors `width`, `slope`, `floor` and `lockin`.
+    """
 
     component_names = (*OpmRig.component_names, "width", "slope", "floor", "lockin")
 

@@ -101,8 +101,11 @@ def test_a_cell_of_7_nt_gives_its_noise_floor_and_bandwidth(lab_from):
     lab.opm.coils.apply((head := lab.truth["opm"]).null_nt())
     found, conditions = lab.RE(plans.noise_record(lab.opm, 10)).plan_result, (120, *head.light())
     true = head.cell.steady_state(*conditions, modulation_nt=found.modulation_nt, modulation_hz=75)
-    assert found.ft_per_rthz == pytest.approx(true.ft_per_rthz, rel=0.2), found.reason
     true_hz = true_bandwidth_hz(head.cell.vapour(*conditions), found.modulation_nt, 75)
+    # That floor is for slow signals. All but the field's own noise rises as the response falls.
+    rise = (true.ft_per_rthz**2 - 90**2) * (np.linspace(5, 20) / true_hz) ** 2
+    true_floor = np.exp(np.log(true.ft_per_rthz**2 + rise).mean() / 2)
+    assert found.ft_per_rthz == pytest.approx(true_floor, rel=0.12), found.reason
     assert found.bandwidth_hz == pytest.approx(true_hz, rel=0.1)
 
 

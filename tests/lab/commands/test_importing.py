@@ -107,8 +107,9 @@ def test_each_of_many_spectra_becomes_a_run(archive, tmp_path):
 
 
 def test_an_opm_record_keeps_its_channels(archive, tmp_path):
-    volts = np.random.default_rng(0).normal(0, 1e-5, 2000)
-    np.savetxt(tmp_path / "a.txt", np.c_[np.arange(2000) / 200, volts], header="t (s)\tCh. 1 (V)")
+    volts = np.random.default_rng(0).normal(0, 1e-5, 2000).round(14)
+    rows = np.c_[np.arange(2000) / 200, volts]  # pandas 2 rounds over 15 digits imperfectly.
+    np.savetxt(tmp_path / "a.txt", rows, "%.14f", header="t (s)\tCh. 1 (V)")
     uid = import_one(archive, tmp_path / "a.txt")
     np.testing.assert_array_equal(archive.columns(uid)["ch_1_v"], volts)
     assert archive.columns(uid, "result")["v_per_rthz"][0] == pytest.approx(1e-6, rel=0.15)
