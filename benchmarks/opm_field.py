@@ -53,12 +53,12 @@ def errors(gains):
 
 
 def tones():
-    for feedback in (False, True):
+    for feedback, coil_hz in ((False, 1e9), (True, 1e9), (True, 50)):
         with nulled() as (opm, head):
-            head.extra_field_nt = sines(TONES_HZ, 0.5)
+            head.extra_field_nt, head.coil_bandwidth_hz = sines(TONES_HZ, 0.5), coil_hz
             _, rows, time_s = recorded(opm, 10, feedback)
         gains = sine_phasors(time_s, rows["field_nt"], TONES_HZ) / 0.5
-        show(f"Worst tone from 1 to 100 Hz, feedback={feedback}", errors(gains), "2 %, 2°")
+        show(f"Worst tone, feedback={feedback}, coil of {coil_hz:g} Hz", errors(gains), "2 %, 2°")
 
 
 def feedback():
