@@ -45,7 +45,9 @@ def test_a_long_spectrum_is_thinned_without_changing_its_level():
     assert np.mean(density**2) ** 0.5 == pytest.approx(1000, rel=0.02)
 
 
-@pytest.mark.parametrize(("corner_hz", "poles", "ok"), [(16, 1, True), (30, 4, True), (5, 4, False)])
+@pytest.mark.parametrize(
+    ("corner_hz", "poles", "ok"), [(16, 1, True), (30, 4, True), (5, 4, False)]
+)
 def test_a_lock_ins_roll_off_is_divided_out_or_named(corner_hz, poles, ok):
     field_pt = logged_noise_pt(np.random.default_rng(2), 30, corner_hz, poles)
     noise = analyse_record(np.arange(len(field_pt)) / 1000, {"a": field_pt}, {"a": "pT"})
