@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..formatting import Result
-from ..nv.field_range import FieldRange
-from ..nv.hamiltonian import Hyperfine
+from ..nv.field_range import FieldRange, Interval
+from ..nv.hamiltonian import D_MHZ, Hyperfine, centres_mhz
 from ..nv.symmetry import OPERATIONS, Symmetry, images_mt
 from .inputs import Bins, standardise
 from .layers import LineFinder
@@ -21,7 +21,7 @@ CHUNK = 1024
 OUTSIDE_SIGMAS = 3.0
 # A reading is doubted once the network puts the odds that it has lost a line above 1 to 9.
 LOST_LOGIT = np.log(1 / 9)
-_KEPT = "hyperfine", "misfit_limit", "typical_error_mhz"
+_KEPT = "hyperfine", "misfit_limit", "typical_error_mhz", "d_range_mhz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,7 @@ class Network(Reader[LineFinder]):
     hyperfine: Hyperfine
     misfit_limit: float
     typical_error_mhz: float
+    d_range_mhz: Interval = (-np.inf, np.inf)  # Files of the first release do not have it.
 
     def predict(self, spectra: ArrayLike, freq_mhz: ArrayLike | None = None) -> np.ndarray:
         """The sorted centres ``(n, 8)`` in MHz of spectra ``(n, frequency)``, with no checks."""
@@ -72,7 +73,8 @@ class Network(Reader[LineFinder]):
 
     def estimate(self, spectra: ArrayLike, freq_mhz: ArrayLike | None = None) -> NetworkEstimate:
         """Centres and fields with errors, and a flag on spectra it was not trained for."""
-        chunks = map(self._estimate_chunk, self._standardised_chunks(spectra, freq_mhz))
+        rows = self._standardised_chunks(spectra, freq_mhz)
+        chunks = (self._estimate_chunk(each, freq_mhz is not None) for each in rows)
         reason, *numbers = map(np.concatenate, zip(*chunks, strict=True))
         centres, errors, field, field_errors = (part.astype(float) for part in numbers)
         symmetry = "sorted" if self.field_range.is_any_direction else "range"
@@ -83,7 +85,7 @@ class Network(Reader[LineFinder]):
         """One with the settings that a file has kept, to put its weights in."""
         bins = Bins(freq_mhz, kept["bin_mhz"])
         finder = LineFinder(bins.freq_mhz, kept["window"])
-        return cls(freq_mhz, field_range, finder, bins, *(kept[name] for name in _KEPT))
+        return cls(freq_mhz, field_range, finder, bins, **{k: kept[k] for k in _KEPT if k in kept})
 
     def _settings(self) -> dict[str, Any]:
         sizes = {"bin_mhz": self._bins.width_mhz, "window": self.layers.window}
@@ -93,7 +95,7 @@ class Network(Reader[LineFinder]):
         return 0.75 * self._bins.width_mhz
 
     def _first_guess(self, signal: np.ndarray) -> tuple[np.ndarray, str]:
-        estimate = self.estimate(signal)
+        estimate = self.estimate(signal, self.freq_mhz)
         return estimate.field_mt[0], estimate.reason[0]
 
     def _standardised_chunks(
@@ -104,13 +106,14 @@ class Network(Reader[LineFinder]):
             on_grid = self._on_grid(rows[start : start + CHUNK], freq_mhz)
             yield standardise(self._bins.average(on_grid), self._bins.freq_mhz)
 
-    def _estimate_chunk(self, spectra: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _estimate_chunk(self, spectra: np.ndarray, has_grid: bool) -> tuple[np.ndarray, ...]:
         reading = self.layers.read(spectra)
         distances_mt = self.field_range.distance_mt(images_mt(reading.field_mt))
         to_range = OPERATIONS[distances_mt.round(9).argmin(axis=1)]
         field_mt = np.einsum("nij,nj->ni", to_range, reading.field_mt)
         errors_mt = np.einsum("nij,nj->ni", abs(to_range), reading.field_errors_mt)
         misfits, heights = misfit(spectra, self._bins.freq_mhz, reading, self.hyperfine)
+        d_mhz = D_MHZ + np.mean(reading.centres_mhz - centres_mhz(reading.field_mt), axis=1)
         faults = {
             "the signal is flat": ~spectra.any(axis=1),
             "the spectrum is too noisy, or unlike those the network was trained on": (
@@ -118,6 +121,9 @@ class Network(Reader[LineFinder]):
             ),
             "the field is outside the range the network was trained on": (
                 distances_mt.min(axis=1) > OUTSIDE_SIGMAS * errors_mt.max(axis=1)
+            ),
+            "the lines imply an unusual D, so the sweep may be another: give its `freq_mhz`": (
+                (d_mhz != d_mhz.clip(*self.d_range_mhz)) & (not has_grid)
             ),
             MAY_LACK_LINES: (
                 self.field_range.is_any_direction

@@ -90,6 +90,7 @@ def train_network(
         _descend(finder.to(best_device()), examples, steps, progress)
         reading = finder.read(held_out.spectra)
     misfits, _ = misfit(held_out.spectra, bins.freq_mhz, reading, rigs.hyperfine)
+    d_reach_mhz = 3 * max(rigs.d_spread_mhz, 1.0)  # Room for the diamond to warm by 40 K.
     return Network(
         freq,
         examples.field_range,
@@ -98,6 +99,7 @@ def train_network(
         rigs.hyperfine,
         misfit_limit=float(np.quantile(misfits, 1 - FALSE_ALARMS)),
         typical_error_mhz=float(np.median(abs(reading.centres_mhz - held_out.centres_mhz).mean(1))),
+        d_range_mhz=(rigs.d_mhz - d_reach_mhz, rigs.d_mhz + d_reach_mhz),
     )
 
 

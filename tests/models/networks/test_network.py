@@ -83,6 +83,13 @@ def test_a_shifted_coarser_or_shorter_grid_is_refused(network, freq_mhz):
     assert "misses" in estimate.reason
 
 
+@pytest.mark.parametrize("shift_mhz", [-7, 7])
+def test_another_sweep_of_the_same_length_is_not_ok_without_its_frequencies(network, shift_mhz):
+    spectra, _ = dips(FIELDS_MT, FREQ_MHZ + shift_mhz)
+    assert network.estimate(spectra).ok.mean() < 0.02
+    assert network.estimate(spectra, FREQ_MHZ).ok.mean() > 0.3  # Then it is a warm or cold diamond.
+
+
 @pytest.mark.parametrize("spectra", [SPECTRA[:, 1:], SPECTRA[None], SPECTRA * np.nan, SPECTRA * 1j])
 def test_bad_spectra_are_refused(network, spectra):
     with pytest.raises(ValueError, match="spectra"):
