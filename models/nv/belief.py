@@ -30,6 +30,8 @@ ROUGH_SPREADS = {"contrast_spread": 0.25, "hwhm_spread": 0.2, "d_spread_mhz": 1.
 IMPORTANCE = np.array([*[GAMMA_MHZ_PER_MT**2 / 3] * 3, 1.0])
 STEP = 1e-5
 
+Curve = Callable[[np.ndarray], np.ndarray]
+
 
 def lines_and_gradients(
     field_mt: np.ndarray, d_mhz: float, strain_mhz: np.ndarray | float = 0.0
@@ -41,9 +43,11 @@ def lines_and_gradients(
     return lines[..., 0, :], np.swapaxes(slopes, -1, -2)
 
 
-def baseline_of(fit: FieldEstimate | SpectrumFit) -> Callable[[np.ndarray], np.ndarray]:
-    """The fitted curve without its lines."""
-    return fit.baseline_at if isinstance(fit, FieldEstimate) else fit.baseline
+def outline(fit: FieldEstimate | SpectrumFit) -> tuple[Curve, Curve, np.ndarray]:
+    """Of either kind of fit: its curve, that without its lines, and their half widths."""
+    if isinstance(fit, FieldEstimate):
+        return fit.spectrum, fit.baseline_at, fit.hwhms_mhz
+    return fit.curve, fit.baseline, fit.fwhm_mhz / 2
 
 
 def _by_axis(rising: np.ndarray, field_mt: np.ndarray, d_mhz: float) -> np.ndarray:
@@ -99,7 +103,7 @@ class Belief:
         else:
             heights, hwhms_mhz, places = line_heights(fit), fit.fwhm_mhz / 2, fit.centres_mhz
             derivative, unsure = fit.kind == "derivative", 0 * places
-        level = baseline_of(fit)(fit.centres_mhz).mean()
+        level = outline(fit)[1](fit.centres_mhz).mean()
         values = np.r_[level, fit.lorentz_share, heights, np.log(hwhms_mhz), places]
         spreads = fit.noise / 2**0.5, ROUGH_SPREADS["contrast_spread"], hwhm_spread
         covariance = _covariance(heights, *spreads, unsure)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from ..spectrum import SpectrumFit
-from .belief import BASELINE, ROUGH_SPREADS, STRAIN_SPREAD_MHZ, Belief
+from .belief import BASELINE, ROUGH_SPREADS, STRAIN_SPREAD_MHZ, Belief, outline
 from .hamiltonian import D_MHZ_PER_K
 from .result import FieldEstimate
 
@@ -78,14 +78,13 @@ def _columns(
     The misses come with glitches capped, and as they are. What could explain them is the changes
     that are no move, ``(row, change)``, and the moves ``(course, row, parameter)``.
     """
-    curve = fit.spectrum if isinstance(fit, FieldEstimate) else fit.curve
     distinct_mhz, each = np.unique(freq_mhz.round(6), return_inverse=True)
     # Points of nearly one frequency in one stretch are averaged, which bounds the work.
     place = np.unique(distinct_mhz // (belief.hwhm_mhz / 8), return_inverse=True)[1][each]
     stretch = STRETCHES * np.arange(len(signal)) // len(signal)
     _, first, cell, counts = np.unique(stretch * len(signal) + place, True, True, True)
     lag = 0 * signal if direction is None else direction
-    columns = signal - curve(distinct_mhz)[each], freq_mhz, lag
+    columns = signal - outline(fit)[0](distinct_mhz)[each], freq_mhz, lag
     misses, freq_mhz, lag = (np.bincount(cell, column) / counts for column in columns)
     place, courses = place[first], COURSES[stretch[first]]
     totals = np.bincount(place, counts)

@@ -5,7 +5,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from bluesky.preprocessors import finalize_wrapper
 from bluesky.utils import MsgGenerator
 
 from ... import models
@@ -21,15 +20,9 @@ from ..declaring.declarations import Streams
 from ..declaring.measurement import begin, measurement
 from ..declaring.run import BLOCK_S, Run
 from ..stubs.coil_steps import resolve_image
-from ..stubs.computing import spend_on
-from ..stubs.odmr import Pipeline, record_points
-from .settings import (
-    known_to,
-    points_in_a_search_list,
-    search_arguments,
-    search_settings,
-    seconds_per_point,
-)
+from ..stubs.odmr import record_points
+from .pipeline import Pipeline
+from .settings import search_arguments, search_settings, seconds_per_point
 
 if TYPE_CHECKING:
     from ...models.nv.adaptive import AdaptiveOdmr
@@ -116,8 +109,7 @@ def adaptive_odmr(
     check_count("max_points", max_points, MOST_POINTS)
     if max_time_s is not None:
         check_positive("max_time_s", max_time_s)
-    settings = search_settings(nv, windows_mhz, dwell_s, seed)
-    settings |= known_to(nv, calibration, field_range, bias_mt)
+    settings = search_settings(nv, windows_mhz, dwell_s, seed, calibration, field_range, bias_mt)
     point_s = seconds_per_point(nv, dwell_s, reference)
     settings["expected_lab_time_s"] = min(max_points * point_s, max_time_s or np.inf)
     search = models.AdaptiveOdmr(**search_arguments(settings))
@@ -128,9 +120,8 @@ def adaptive_odmr(
         settings=settings,
         result=lambda: oriented(search.estimate(), {}, settings),
     )
-    scan = _Scan(run, search, Pipeline(nv, dwell_s, reference), target_ut, point_s)
-    list_points = points_in_a_search_list(nv, dwell_s, reference)
-    yield from finalize_wrapper(scan.steps(list_points, max_points, max_time_s or np.inf), scan.end)
+    scan = _Scan(nv, run, search, target_ut, dwell_s, reference)
+    yield from scan.complete(scan.steps(max_points, max_time_s or np.inf))
     if not (scan.error_ut <= target_ut or scan.moved_fits):
         log.warning("the budget ran out before the field was known to %g µT", target_ut)
     result = yield from run.finish()
@@ -139,28 +130,27 @@ def adaptive_odmr(
     return (yield from resolve_image(nv, run, result, settings, dwell_s, reference))
 
 
-class _Scan:
+class _Scan(Pipeline):
     """Measures the search's points, and records them. ``error_ut`` is NaN until it is ok."""
 
     def __init__(
-        self, run: Run, search: "AdaptiveOdmr", pipeline: Pipeline, target_ut: float, point_s: float
+        self, nv: NvRig, run: Run, search: "AdaptiveOdmr", target_ut: float, *timing: Any
     ) -> None:
-        self._run, self._search, self._pipeline = run, search, pipeline
-        self._target_ut, self._point_s = target_ut, point_s
-        self._largest_block = int(np.clip(BLOCK_S / point_s, 1, LARGEST_BLOCK))
-        self.moved_fits = 0
-        self._unrecorded: list[Points] = []
+        super().__init__(nv, run, search.work, *timing)
+        self._search, self._target_ut, self.moved_fits = search, target_ut, 0
+        self._largest_block = int(np.clip(BLOCK_S / self._point_s, 1, LARGEST_BLOCK))
         self._pending_mhz: list[float] = []
         self.count, self._recorded, self._fitted_at, self.error_ut = 0, 0, 0, np.nan
 
-    def steps(self, list_points: int, max_points: int, max_time_s: float) -> MsgGenerator[None]:
-        """With `list_points`, so many are chosen at once, while those before are measured."""
+    def steps(self, max_points: int, max_time_s: float) -> MsgGenerator[None]:
+        """A list's points are chosen all at once, while those before are measured."""
+        list_points = self._list_points
         while True:
             asked = self.count + len(self._pending_mhz)
             room = min(max_points - asked, (max_time_s - self._run.lab_time_s) / self._point_s)
             room *= self.moved_fits < MOST_MOVED_FITS
             if self._pending_mhz and (room <= 0 or not list_points or self._may_suffice(asked)):
-                yield from self._pipeline.flush()
+                yield from self._flush()
                 continue
             if room <= 0 or self.error_ut <= self._target_ut:
                 return
@@ -172,13 +162,8 @@ class _Scan:
                 freq_mhz = self._search.suggest_batch(count, self._pending_mhz)
             else:
                 freq_mhz = self._search.suggest_several(min(self._left_in_block, math.ceil(room)))
-            spend_on(self._search.work, self._run.rig.clock)
             self._pending_mhz += freq_mhz.tolist()
-            yield from self._pipeline.measure(freq_mhz, self._take)
-
-    def end(self) -> MsgGenerator[None]:
-        """Take in and record all that has been measured."""
-        yield from finalize_wrapper(self._pipeline.flush(), self._record)
+            yield from self._measure(freq_mhz, self._take)
 
     @property
     def _left_in_block(self) -> int:
@@ -188,28 +173,21 @@ class _Scan:
     def _may_suffice(self, points: int) -> bool:
         return self.error_ut * math.sqrt(self._fitted_at / points) <= self._target_ut
 
-    def _take(self, points: Points) -> MsgGenerator[None]:
-        self._unrecorded.append(points)
+    def _take(self, points: Points) -> bool:
         self.count += len(points.signal)
         del self._pending_mhz[: len(points.signal)]
         self._search.ingest(points.freq_mhz, points.signal)
-        if self._left_in_block <= 0 or self.error_ut <= self._target_ut:
-            yield from self._record()
-        spend_on(self._search.work, self._run.rig.clock)
+        return self._left_in_block <= 0 or self.error_ut <= self._target_ut
 
-    def _record(self) -> MsgGenerator[None]:
-        blocks, self._unrecorded, self._recorded = self._unrecorded, [], self.count
-        if not blocks:
-            return
+    def _record(self, blocks: list[Points]) -> MsgGenerator[None]:
+        from ...models.nv.adaptive import error_ut
+
+        self._recorded = self.count
         yield from record_points(self._run, "primary", blocks)
         # A fit takes time in proportion to all the points, so long runs do not fit every block.
         is_due = self.count >= (1 + BLOCK_SHARE / 2) * self._fitted_at
-        if is_due or self.error_ut <= self._target_ut:
-            yield from self._refit()
-
-    def _refit(self) -> MsgGenerator[None]:
-        from ...models.nv.adaptive import error_ut
-
+        if not (is_due or self.error_ut <= self._target_ut):
+            return
         # With no leader, a fit would take longer than the points did, and would not be ok.
         result = self._search.estimate() if self._search.has_leader() else None
         estimate, self.error_ut = result or blank_estimate(), error_ut(result) if result else np.nan

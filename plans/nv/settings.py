@@ -7,14 +7,11 @@ import numpy as np
 from ...devices.nv import NvRig
 from ...models.nv.knowledge import prior_knowledge
 from ...models.nv.orientation import rotation_to_lab
+from ..declaring.arguments import check_count
 from .frequencies import frequency_windows
 
 # The frequencies to choose from are spread evenly over the windows: 0.36 MHz apart by default.
 CHOICES = 2001
-# Starting and ending a list takes about 13 ms. A search's lists last about this long, since its
-# points are worth less the earlier they are chosen, and are stepped if each takes half as long.
-SEARCH_LIST_S = 0.035
-_LEARNT_LIST_TIMES = 3  # As long, on a source that has to learn each one.
 
 
 def known_to(
@@ -56,15 +53,14 @@ def odmr_settings(
 
 
 def search_settings(
-    nv: NvRig, windows_mhz: Any, dwell_s: float | None, seed: int | None
+    nv: NvRig, windows_mhz: Any, dwell_s: float | None, seed: int | None, *known: Any
 ) -> dict[str, Any]:
     """The same for a plan that chooses its own frequencies, with the seed of its choices."""
-    if seed is None:
-        seed = int(np.random.default_rng().integers(2**32))
-    elif not 0 <= seed < 2**53:
-        raise ValueError(f"seed must be a whole number that is not negative, not {seed!r}")
+    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+    check_count("seed", seed, 2**53, least=0)
     freq_mhz = np.concatenate(frequency_windows(nv, CHOICES, windows_mhz, None, 1))
-    return odmr_settings(nv, freq_mhz, dwell_s) | {"seed": seed, "derivative": bool(nv.source.fm)}
+    choosing = {"seed": seed, "derivative": bool(nv.source.fm)}
+    return odmr_settings(nv, freq_mhz, dwell_s) | choosing | known_to(nv, *known)
 
 
 def search_arguments(settings: dict[str, Any]) -> dict[str, Any]:
@@ -76,14 +72,3 @@ def search_arguments(settings: dict[str, Any]) -> dict[str, Any]:
 def seconds_per_point(nv: NvRig, dwell_s: float | None, reference: bool) -> float:
     """The exposure and settling of one point, without the instruments' delays."""
     return (nv.detector.checked_exposure_s(dwell_s) + nv.source.settle_s) * (2 if reference else 1)
-
-
-def points_in_a_search_list(nv: NvRig, dwell_s: float | None, reference: bool) -> int:
-    """How many points a search should choose at once; none if they are better stepped."""
-    points = SEARCH_LIST_S / seconds_per_point(nv, dwell_s, reference)
-    dwell_s = nv.detector.checked_exposure_s(dwell_s)
-    if points < 2 or not nv.sweeper.times_any_order(dwell_s, reference):
-        return 0
-    if nv.source.lists and nv.source.lists.learns:
-        points *= _LEARNT_LIST_TIMES
-    return 8 * int(np.clip(round(points / 8), 1, 4))

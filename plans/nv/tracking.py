@@ -20,15 +20,9 @@ from ..declaring.declarations import Streams
 from ..declaring.measurement import begin, measurement
 from ..declaring.run import BLOCK_S, Run
 from ..stubs.coil_steps import step_coils
-from ..stubs.computing import spend_on
-from ..stubs.odmr import Pipeline, record_points
-from .settings import (
-    known_to,
-    points_in_a_search_list,
-    search_arguments,
-    search_settings,
-    seconds_per_point,
-)
+from ..stubs.odmr import record_points
+from .pipeline import Pipeline
+from .settings import search_arguments, search_settings
 
 if TYPE_CHECKING:
     from ...models.nv.tracking import FieldTracker
@@ -103,8 +97,7 @@ def track_field(
     -------
     TrackSummary
     """
-    settings = search_settings(nv, windows_mhz, dwell_s, seed)
-    settings |= known_to(nv, calibration, field_range, bias_mt)
+    settings = search_settings(nv, windows_mhz, dwell_s, seed, calibration, field_range, bias_mt)
     if duration_s is not None:
         check_positive("duration_s", duration_s)
         settings["expected_lab_time_s"] = duration_s
@@ -113,29 +106,25 @@ def track_field(
     run = yield from begin(nv, x="time_s", y=followed, settings=settings, result=tracker.result)
     track, end_s = _Track(nv, run, tracker, dwell_s, reference), duration_s or np.inf
     while run.lab_time_s < end_s:
-        yield from finalize_wrapper(track.steps(end_s), track.end)
+        yield from track.complete(track.steps(end_s))
         if doubted := (image := tracker.image).doubted:
             part = run.part(update=track.recorded - 1)
             rows = yield from step_coils(nv, part, image.frame, doubted, dwell_s, reference)
             image.resolve(rows)
             if run.lab_time_s >= end_s:  # The last update must not be one from before them.
-                yield from finalize_wrapper(track.steps(run.lab_time_s + AFTER_STEPS_S), track.end)
+                yield from track.complete(track.steps(run.lab_time_s + AFTER_STEPS_S))
     return (yield from run.finish())
 
 
-class _Track:
+class _Track(Pipeline):
     """Measures the tracker's points, and records them with its updates, a page at a time."""
 
-    def __init__(
-        self, nv: NvRig, run: Run, tracker: "FieldTracker", dwell_s: float | None, reference: bool
-    ) -> None:
+    def __init__(self, nv: NvRig, run: Run, tracker: "FieldTracker", *timing: Any) -> None:
         from ...models.nv.tracking.batches import Batches
 
-        self._run, self._tracker, self._pipeline = run, tracker, Pipeline(nv, dwell_s, reference)
-        self._update_s = POINTS * seconds_per_point(nv, dwell_s, reference)
-        search_points = points_in_a_search_list(nv, dwell_s, reference)
-        self._batches = Batches(tracker, self._update_s, LIST_S, search_points)
-        self._blocks: list[Points] = []
+        super().__init__(nv, run, tracker.work, *timing)
+        self._tracker, self._update_s = tracker, POINTS * self._point_s
+        self._batches = Batches(tracker, self._update_s, LIST_S, self._list_points)
         self._updates: list[tuple[Update, bool, int, float]] = []
         self.recorded, self._recorded_s = 0, 0.0
 
@@ -143,38 +132,25 @@ class _Track:
         """Go on until then, or until the coils have to be stepped."""
         while True:
             if self._update_s > QUICK_UPDATE_S or not self._batches.may_run_ahead:
-                yield from self._pipeline.flush()
+                yield from self._flush()
             if (left_s := end_s - self._run.lab_time_s) <= 0 or self._tracker.image.doubted:
                 return
             batch = self._batches.next(self._run.lab_time_s)
-            spend_on(self._tracker.work, self._run.rig.clock)
-            freq_mhz = batch.freq_mhz[
-                : math.ceil(min(left_s / self._update_s, len(batch.freq_mhz)))
-            ]
-            yield from self._pipeline.measure(freq_mhz.ravel(), partial(self._take, batch))
+            count = math.ceil(min(left_s / self._update_s, len(batch.freq_mhz)))
+            yield from self._measure(batch.freq_mhz[:count].ravel(), partial(self._take, batch))
 
-    def end(self) -> MsgGenerator[None]:
-        """Take in and record all that has been measured."""
-        yield from finalize_wrapper(self._pipeline.flush(), self._record)
-
-    def _take(self, batch: "Batch", points: Points) -> MsgGenerator[None]:
-        self._blocks.append(points)
+    def _take(self, batch: "Batch", points: Points) -> bool:
         size = batch.freq_mhz.shape[1]
         columns = np.reshape([points.freq_mhz, points.signal, points.time_s], (3, -1, size))
         for freq_mhz, signal, clock_s in columns.swapaxes(0, 1):
             time_s = float(self._run.lab_time_at(clock_s).mean())
             taken = self._batches.take(batch, freq_mhz, signal, time_s)
             self._updates.append((*taken, size, clock_s.mean()))
-        spend_on(self._tracker.work, self._run.rig.clock)
         waited_s = self._run.lab_time_s - self._recorded_s
-        if len(self._updates) >= UPDATES_IN_A_PAGE or waited_s > BLOCK_S / 2:
-            yield from self._record()
+        return len(self._updates) >= UPDATES_IN_A_PAGE or waited_s > BLOCK_S / 2
 
-    def _record(self) -> MsgGenerator[None]:
-        if not self._blocks:
-            return
-        updates, stale, sizes, clock_s = zip(*self._updates, strict=True)
-        blocks, self._blocks, self._updates = self._blocks, [], []
+    def _record(self, blocks: list[Points]) -> MsgGenerator[None]:
+        (updates, stale, sizes, clock_s), self._updates = zip(*self._updates, strict=True), []
         first, self.recorded = self.recorded, self.recorded + len(updates)
         self._recorded_s = self._run.lab_time_s
         marks = {

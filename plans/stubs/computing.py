@@ -4,10 +4,6 @@ The costs are stated and not measured as a run goes, so that seeded runs repeat.
 `benchmarks/lab_time.py` checks those of adaptive scans and tracks against the processor's time.
 """
 
-from collections import Counter
-
-from ...devices.clock import Clock
-
 #: Emitting and archiving a row or a page of rows, and each value in it.
 RECORD_S, RECORD_VALUE_S = 0.7e-3, 0.5e-6
 #: The analysis that ends a measurement. That of a camera's cube takes longer.
@@ -26,9 +22,3 @@ WORK_S = {
     "free_fits": 50e-3,
     "updates": 0.6e-3,
 }
-
-
-def spend_on(work: Counter[str], clock: Clock) -> None:
-    """Count the work that a model has done since the last call."""
-    clock.spend(sum(WORK_S[kind] * times for kind, times in work.items()))
-    work.clear()

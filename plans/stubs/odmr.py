@@ -1,7 +1,6 @@
 """Steps for any plan on the NV rig."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ...devices.nv import NvRig
 from ...devices.nv.sweeper import Block, Points
 from ..declaring.run import Run
-from .moving import ensure_staged, move, perform, perform_during
+from .moving import ensure_staged, move, perform
 
 MAX_POINTS = 1_000_000
 
@@ -49,43 +48,17 @@ def measure(
     Points
         `freq_mhz` as played, `signal`, `reference` or None, and `time_s` on the rig's clock.
     """
-    block = _block(nv, freq_mhz, dwell_s, reference)
+    block = checked_block(nv, freq_mhz, dwell_s, reference)
     yield from ensure_staged(nv.staged_devices)
     return (yield from perform(nv.sweeper.points, block))
 
 
-def _block(nv: NvRig, freq_mhz: ArrayLike, dwell_s: float | None, reference: bool) -> Block:
+def checked_block(nv: NvRig, freq_mhz: ArrayLike, dwell_s: float | None, reference: bool) -> Block:
     if reference and not nv.detector.has_level:
         raise ValueError("a lock-in reads zero with the microwaves off: leave `reference` out")
     return Block(
         check_frequencies(nv, freq_mhz), nv.detector.checked_exposure_s(dwell_s), reference
     )
-
-
-class Pipeline:
-    """Measures each block while the one before it is taken in. End with `flush`, come what may."""
-
-    def __init__(self, nv: NvRig, dwell_s: float | None, reference: bool) -> None:
-        self._nv, self._timing = nv, (dwell_s, reference)
-        self._held: Callable[[], MsgGenerator[None]] | None = None
-
-    def measure(
-        self, freq_mhz: ArrayLike, take: Callable[[Points], MsgGenerator[None]]
-    ) -> MsgGenerator[None]:
-        """Measure a block, which `take` is given during the next one or else by `flush`."""
-        nv, block = self._nv, _block(self._nv, freq_mhz, *self._timing)
-        points = yield from perform_during(
-            nv.clock, nv.sweeper.points_or_error, block, self.flush()
-        )
-        if isinstance(points, Exception):
-            raise points
-        self._held = partial(take, points)
-
-    def flush(self) -> MsgGenerator[None]:
-        """Take in the block that was measured last, if that is still to do."""
-        held, self._held = self._held, None
-        if held:
-            yield from held()
 
 
 def record_points(

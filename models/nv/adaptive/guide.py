@@ -7,6 +7,7 @@ afterwards to the steepest parts of the fitted curve.
 import numpy as np
 
 from ...spectrum import SpectrumFit
+from ..belief import outline
 from ..hamiltonian import HYPERFINE_OFFSETS_MHZ
 from ..result import FieldEstimate
 from .grid import Grid
@@ -43,10 +44,7 @@ class Guide:
 
     def __init__(self, fit: FieldEstimate | SpectrumFit, grid: Grid) -> None:
         self.fit, self._grid = fit, grid
-        if isinstance(fit, FieldEstimate):
-            self._curve, baseline, hwhms_mhz = fit.spectrum, fit.baseline_at, fit.hwhms_mhz
-        else:
-            self._curve, baseline, hwhms_mhz = fit.curve, fit.baseline, fit.fwhm_mhz / 2
+        self._curve, baseline, hwhms_mhz = outline(fit)
         offsets_mhz = HYPERFINE_OFFSETS_MHZ[fit.hyperfine]
         self._hwhm_mhz = hwhm_mhz = float(np.median(hwhms_mhz))
         # Within this of its centre, a line has on average over half its depth.

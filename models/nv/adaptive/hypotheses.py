@@ -110,9 +110,8 @@ class Hypotheses:
         if 0 < (doubt := weights @ rivals) < 0.5:
             weights = weights / np.where(rivals, doubt, 1 - doubt)
         scale, chances, entropies = self._readout
-        shares = (
-            count_levels(freq_mhz, self._draw_centres(weights, rng), self._lines, scale) / DRAWS
-        )
+        centres_mhz = self._draw_centres(weights, rng)
+        shares = count_levels(freq_mhz, centres_mhz, self._lines, scale) / DRAWS
         readings = shares @ chances
         return -np.sum(readings * np.log(readings), axis=1) - shares @ entropies
 

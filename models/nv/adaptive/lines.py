@@ -30,14 +30,6 @@ class Lines(NamedTuple):
     steady_variance: float  # of a point far from any line
 
 
-class Readout(NamedTuple):
-    """The signal cut into levels: ``chances[level, reading]`` is what noise makes of each."""
-
-    levels_per_noise: float
-    chances: np.ndarray
-    entropies: np.ndarray
-
-
 def reach_mhz(calibration: Calibration, half_widths: float) -> float:
     """The detuning that lies so many half widths beyond a line's outer hyperfine component."""
     return half_widths * calibration.hwhm_mhz + HYPERFINE_OFFSETS_MHZ[calibration.hyperfine][-1]
@@ -73,11 +65,14 @@ def signed_noise(calibration: Calibration) -> float:
     return float(np.copysign(calibration.noise, sum(calibration.contrasts)))
 
 
-def readout(lines: Lines) -> Readout:
-    """Levels up to the height of two merged lines."""
+def readout(lines: Lines) -> tuple[float, np.ndarray, np.ndarray]:
+    """Cut the signal into levels, up to the height of two merged lines.
+
+    It gives the levels in one σ, the chances ``(level, reading)`` under noise, and their entropies.
+    """
     scale = LEVELS / (2 * lines.heights.max() * lines.table[0, :, 0].max() + 3)
     level = np.arange(LEVELS)[:, None]
     variance = lines.steady_variance * scale**2 + (lines.spread * level) ** 2 + 0.5
     chances = np.exp(-0.5 * (np.arange(-16, LEVELS + 16, 2) - level) ** 2 / variance) + 1e-9
     chances = (chances / chances.sum(axis=1, keepdims=True)).astype(np.float32)
-    return Readout(float(scale), chances, -np.sum(chances * np.log(chances), axis=1))
+    return float(scale), chances, -np.sum(chances * np.log(chances), axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...spectrum import SpectrumFit
 from ..adaptive.grid import Grid
-from ..belief import BASELINE, FIELD, ROUGH_SPREADS, SHARE, SPLITTING, Belief, baseline_of
+from ..belief import BASELINE, FIELD, ROUGH_SPREADS, SHARE, SPLITTING, Belief, outline
 from ..calibration import Calibration
 from ..hamiltonian import GAMMA_MHZ_PER_MT
 from ..result import FieldEstimate
@@ -60,7 +60,7 @@ class Lock:
     def __init__(self, fit: FieldEstimate | SpectrumFit, grid: Grid) -> None:
         self.belief = belief = Belief.of(fit, ROUGH_SPREADS["hwhm_spread"], FIRST_STRAIN_MHZ)
         self._found = found = Belief.of(fit, HELD_WIDTH_SPREAD, HELD_STRAIN_MHZ)
-        self._baseline, self.flanks = baseline_of(fit), Flanks(found, grid)
+        self._baseline, self.flanks = outline(fit)[1], Flanks(found, grid)
         self._variance, self._freedom = fit.noise**2, NOISE_MEMORY[0]
         self.hwhm_mhz = found.hwhm_mhz
         self._height = float(np.abs(found.values[found.heights]).mean())
