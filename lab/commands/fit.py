@@ -9,41 +9,27 @@ from typing import Annotated, Any
 
 import typer
 
-from . import file_options as opt
+from .file_options import FREQ_FILE_HELP, FileOptions, with_file_options
 
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
 
+@with_file_options
 def fit(
+    file_options: FileOptions,
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="ODMR, pulsed or confocal data, or an OPM record.")],
-    freq_file: Annotated[Path | None, typer.Argument(help=opt.FREQ_FILE_HELP)] = None,
+    freq_file: Annotated[Path | None, typer.Argument(help=FREQ_FILE_HELP)] = None,
     figure: Annotated[
         Path | None, typer.Argument(help="With --plot, a file to save it to.")
     ] = None,
     plot: Annotated[bool, typer.Option("--plot", help="Show the data and their fit.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    column: opt.ColumnOption = None,
-    freq_column: opt.FreqColumnOption = None,
-    reference: opt.ReferenceOption = None,
-    unit: opt.UnitOption = None,
-    sweep_mhz: opt.SweepOption = None,
-    freq_dimension: opt.DimensionOption = None,
-    average: opt.AverageOption = None,
-    row: opt.RowOption = None,
-    lines: opt.LinesOption = None,
     maps: Annotated[Path | None, typer.Option(help="Save a cube's maps: .nc or .mat.")] = None,
-    experiment: opt.ExperimentOption = None,
-    sweep_ns: opt.SweepNsOption = None,
-    exponent: opt.ExponentOption = None,
-    span_nt: opt.SpanOption = None,
-    nt_per_volt: opt.NtPerVoltOption = None,
-    slope_mv_per_nt: opt.SlopeOption = None,
-    band_hz: opt.BandOption = (5.0, 20.0),
 ) -> None:
     """Fit a file from Qudi, MATLAB, NumPy, an oscilloscope or a spreadsheet."""
-    from ...files import Cube, Hints
-    from ..file_analysis.analyse import OpmScale, Options, analyse, read
+    from ...files import Cube
+    from ..file_analysis.analyse import analyse, read
     from ..file_analysis.spectra import CubeResult, refusal
 
     if plot and freq_file and not figure and freq_file.suffix.lower() in _FIGURE_SUFFIXES:
@@ -57,20 +43,7 @@ def fit(
             raise ValueError(
                 "this is a folder; try `spinsky import`" if file.is_dir() else "no such file"
             )
-        hints = Hints(
-            freq_file,
-            freq_column,
-            unit,
-            sweep_mhz,
-            column,
-            reference,
-            average,
-            freq_dimension,
-            experiment,
-            sweep_ns,
-        )
-        scale = OpmScale(span_nt, nt_per_volt, slope_mv_per_nt, band_hz)
-        options = Options(hints, scale, lines, row, exponent)
+        options = file_options(freq_file)
         measurement = read(file, options)
         if maps and maps.exists():
             raise ValueError(f"{maps} exists: remove it, or choose another name for the maps")
