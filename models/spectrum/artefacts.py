@@ -64,6 +64,11 @@ class Ramp(Artefact):
 
     middle_mhz: float
 
+    @classmethod
+    def at(cls, middle_mhz: float, size: float, width_mhz: float, span_mhz: float) -> "Ramp":
+        values = np.array([size, 0, math.log(width_mhz / span_mhz)])
+        return cls(values, span_mhz, RAMP_PRICE, middle_mhz)
+
     def evaluate(self, freq_mhz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size, place, log_width = self.values
         width = math.exp(log_width)
@@ -130,14 +135,13 @@ def _best_jump(
 
 
 def _best_ramp(noise: Noise, residual: np.ndarray, steps: int) -> tuple[float, Ramp]:
-    freq_mhz, count = noise.trace.freq_mhz, len(residual)
+    freq_mhz, count, span_mhz = noise.trace.freq_mhz, len(residual), np.ptp(noise.trace.freq_mhz)
     rise = 1 + np.tanh(np.arange(-3 * steps, 6 * steps) / steps)
     starts = np.arange(max(count - 4 * steps, 1))
     sizes, gains = noise.match(residual, starts, np.tile(rise, (len(starts), 1)))
     best = int(np.argmax(gains))
-    values = np.array([sizes[best], 0, math.log(steps / count)])
     middle_mhz = float(freq_mhz.take(best + 3 * steps, mode="clip"))
-    return gains[best], Ramp(values, np.ptp(freq_mhz), RAMP_PRICE, middle_mhz)
+    return gains[best], Ramp.at(middle_mhz, sizes[best], steps / count * span_mhz, span_mhz)
 
 
 def _best_ripple(noise: Noise, white: np.ndarray) -> tuple[float, Ripple]:

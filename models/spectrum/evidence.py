@@ -11,6 +11,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dposv  # pyright: ignore[reportAttributeAccessIssue]
+from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from ..nv.hamiltonian import D_MHZ
 from .model import HEIGHT_PRIOR, Model
@@ -23,6 +25,9 @@ NARROWEST_STEPS = 0.3
 MAX_HYPERFINE_HWHM_MHZ = 2.2
 # The scatter between laboratories of 2D, which is the sum of a pair of lines in a weak field.
 D_SPREAD_MHZ = 3.0
+_D_PLACES = np.linspace(-3, 3, 15)
+_D_CHANCES = softmax(-(_D_PLACES**2) / 2)
+PAIR_SPREAD_MHZ = 1.0  # of that sum, between the pairs of one spectrum
 PAIR_HEIGHT_SPREAD = 0.25  # in the logarithm, through most antennas
 # Prices, in the unit of χ²; benchmarks/files.py sets them.
 LINE_PRICE = 3.0
@@ -30,7 +35,7 @@ LINE_PRICE = 3.0
 COUNT_PRICES = (0, 1, 0, 4, 2, 4, 2, 3, 0, 12, 22, 32, 42)
 # Lines this many full widths apart pay nothing for their overlap, and no closer pair is resolved.
 APART_WIDTHS, CLOSEST_WIDTHS, OVERLAP_PRICE = 0.9, 0.4, 24.0
-SATELLITE_PRICE = 6.0  # for what may be the wing of a zero-field line
+SATELLITE_PRICE = 6.0  # for what may be the wing of a zero-field line, if half as deep or less
 KIND_PRICES = {"dips": 0, "peaks": 2, "derivative": 4, "magnitude": 6}
 ISOTOPE_PRICES = {"none": 0, "14N": 2, "15N": 5}
 # A peak or a derivative that is small beside the signal's level, as dips are in fluorescence.
@@ -120,7 +125,7 @@ def _price(model: Model, trace: Trace) -> float:
         return math.inf if is_doublet else price
     overlaps = (APART_WIDTHS - model.separations()[1]) / (APART_WIDTHS - CLOSEST_WIDTHS)
     price += sum(OVERLAP_PRICE * each**2 + 100 * (each > 1) for each in overlaps[overlaps > 0])
-    price += SATELLITE_PRICE * np.count_nonzero(model.satellites())
+    price += SATELLITE_PRICE * sum(min(2 * (1 - share), 1) for share in model.satellites() if share)
     return price - _pairing(model, trace.covered_mhz)
 
 
@@ -128,23 +133,20 @@ def _pairing(model: Model, span_mhz: float) -> float:
     """2 log of how much likelier these lines are for being like pairs about D, as NV lines are."""
     detunings_mhz, log_heights = model.centres_mhz - D_MHZ, model.lines[:, 0]
     is_lower = detunings_mhz < 0
-    below, above = -detunings_mhz[is_lower], detunings_mhz[~is_lower]
-    if not (len(below) and len(above)):
+    if is_lower.all() or not is_lower.any():
         return 0.0
     # The field across an axis raises both its lines, by up to about this much.
-    rise_mhz = 2 * max(below.max(), above.max()) ** 2 / D_MHZ
-    spread_mhz = math.hypot(D_SPREAD_MHZ, rise_mhz)
-    misses = (above - below[:, None] - rise_mhz) / spread_mhz
+    rise_mhz = 2 * np.abs(detunings_mhz).max() ** 2 / D_MHZ
+    spread_mhz = math.hypot(PAIR_SPREAD_MHZ, rise_mhz)
+    misses_mhz = detunings_mhz[~is_lower] + detunings_mhz[is_lower, None] - rise_mhz
     unlike = (log_heights[~is_lower] - log_heights[is_lower, None]) / PAIR_HEIGHT_SPREAD
-    alike = (
-        0.3 + 0.7 * np.exp(-(unlike**2) / 2) * math.sqrt(2) * HEIGHT_PRIOR[2] / PAIR_HEIGHT_SPREAD
-    )
-    odds = (
-        (alike * np.exp(-(misses**2) / 2)).mean(axis=1)
-        * span_mhz
-        / (spread_mhz * math.sqrt(2 * math.pi))
-    )
-    return float(2 * np.log(0.4 + 0.6 * odds).sum())
+    alike = 0.3 + 0.7 * np.exp(-(unlike**2) / 2) * 2**0.5 * HEIGHT_PRIOR[2] / PAIR_HEIGHT_SPREAD
+    # Each line has one partner, and all pairs have one D, which may be any of these.
+    near = np.exp(-(((misses_mhz[..., None] - D_SPREAD_MHZ * _D_PLACES) / spread_mhz) ** 2) / 2)
+    choices = math.factorial(most := max(misses_mhz.shape)) ** (1 / most)
+    odds = 0.4 + 0.6 * alike[..., None] * near * span_mhz / (2.507 * spread_mhz * choices)
+    pairs = linear_sum_assignment(np.log(odds @ _D_CHANCES), maximize=True)
+    return 2 * math.log(odds[pairs].prod(axis=0) @ _D_CHANCES)
 
 
 def refined(model: Model, noise: Noise, precision_chi2: float = 0.3) -> tuple[Model, float]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..jit import kernel
 from ..nv.hamiltonian import D_MHZ, HYPERFINE_OFFSETS_MHZ, Hyperfine
@@ -114,7 +115,7 @@ class Model:
         lines, shared = vector[:end].reshape(-1, 3), vector[end : end + SHARED]
         return Model(self.form, lines, self.signs, shared, artefacts)
 
-    def adding(self, heights: np.ndarray, centres_mhz: np.ndarray, hwhm_mhz: float) -> "Model":
+    def adding(self, heights: np.ndarray, centres_mhz: ArrayLike, hwhm_mhz: ArrayLike) -> "Model":
         rows = np.empty((len(heights), 3))
         rows[:, 0], rows[:, 1], rows[:, 2] = np.log(np.abs(heights)), centres_mhz, np.log(hwhm_mhz)
         signs = np.concatenate([self.signs, np.sign(heights)])

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from .artefacts import RAMP_PRICE, Jump, Ramp, Ripple, likely_artefacts
+from ..nv.hamiltonian import D_MHZ
+from .artefacts import Jump, Ramp, Ripple, likely_artefacts
 from .evidence import Candidate, refined, widest_mhz
 from .model import Form, Model
 from .noise import Noise
@@ -183,35 +184,36 @@ def _new_artefacts(candidate: Candidate) -> Iterator[Start]:
             yield grown.keeping(apart), cleared
 
 
-def _jumps_for_lines(candidate: Candidate) -> Iterator[Start]:
-    """With a fresh step in place of the weakest line that needs spikes or a step beside it."""
+def _steps_for_lines(candidate: Candidate) -> Iterator[Start]:
+    """With a fresh step in place of a weak line, if the baseline about it is troubled."""
     model, noise, freq_mhz = candidate.model, candidate.noise, candidate.trace.freq_mhz
     jumps = [each for each in model.artefacts if isinstance(each, Jump)]
     for index in np.argsort(model.lines[:, 0])[:2]:
         centre_mhz, reach_mhz = model.centres_mhz[index], 2.5 * model.hwhm_mhz[index]
         near = [each for each in jumps if abs(each.start_mhz - centre_mhz) < reach_mhz]
         cleared = noise.without_spikes(noise.long_spikes & (abs(freq_mhz - centre_mhz) < reach_mhz))
+        others = tuple(each for each in model.artefacts if each not in near)
+        rest = replace(model.dropping(index), artefacts=others)
         if near or cleared is not noise:
-            others = tuple(each for each in model.artefacts if each not in near)
-            rest = replace(model.dropping(index), artefacts=others)
             residual = candidate.trace.signal - rest.evaluate(freq_mhz)[:, -1]
             jump = next(likely_artefacts(cleared, residual))[1]
             yield replace(rest, artefacts=(*others, jump)), cleared
+            continue
+        flanks = np.interp(centre_mhz + np.array([-2, 2]) * reach_mhz, freq_mhz, candidate.drift)
+        if abs(rise := flanks[1] - flanks[0]) > 0.5 * abs(model.heights[index]):
+            ramp = Ramp.at(centre_mhz, rise / 2, model.hwhm_mhz[index], np.ptp(freq_mhz))
+            yield replace(rest, artefacts=(*others, ramp)), noise
 
 
-def _ramps_for_lines(candidate: Candidate) -> Iterator[Start]:
-    """With a soft step in place of the lines that run into either end of the sweep."""
-    model, freq_mhz = candidate.model, candidate.trace.freq_mhz
-    order, gaps = model.separations()
-    for way, end_mhz in ((1, freq_mhz[0]), (-1, freq_mhz[-1])):
-        chain = order[::way][: 1 + np.cumprod(gaps[::way] < 1.5).sum()]
-        centres_mhz, hwhm_mhz = model.centres_mhz[chain], model.hwhm_mhz[chain]
-        if 0 < len(chain) < len(model) and way * (centres_mhz[0] - end_mhz) < 3 * hwhm_mhz[0]:
-            span_mhz, edge_mhz = np.ptp(freq_mhz), centres_mhz[-1] + way * hwhm_mhz[-1]
-            size = -way * model.heights[chain[-1]] / 2
-            values = np.array([size, 0, math.log(hwhm_mhz[-1] / span_mhz)])
-            artefacts = *model.artefacts, Ramp(values, span_mhz, RAMP_PRICE, edge_mhz)
-            yield replace(model.dropping(list(chain)), artefacts=artefacts), candidate.noise
+def mirrored(candidate: Candidate) -> Iterator[Start]:
+    """With the lines on the side of D that has one more, and their mirror images."""
+    model = candidate.model
+    middle_mhz = np.average(model.centres_mhz, weights=np.abs(model.heights) * model.hwhm_mhz)
+    sides = np.sign(model.centres_mhz - D_MHZ)
+    if abs(sides.sum()) == 1 and len(model) in (3, 5, 7) and abs(middle_mhz - D_MHZ) < 10:
+        half = model.keeping(sides == sides.sum())
+        images = half.heights, 2 * middle_mhz - half.centres_mhz, half.hwhm_mhz
+        yield half.adding(*images), candidate.noise
 
 
 def _more_spikes(candidate: Candidate) -> Iterator[Start]:
@@ -228,4 +230,4 @@ def _fewer_artefacts(candidate: Candidate) -> Iterator[Start]:
 
 ARTEFACT_MOVES = _new_artefacts, _fewer_artefacts
 LINE_MOVES = new_lines, fewer_lines, split_lines
-ALL_MOVES = *LINE_MOVES, _more_spikes, _jumps_for_lines, _ramps_for_lines, *ARTEFACT_MOVES
+ALL_MOVES = *LINE_MOVES, _more_spikes, _steps_for_lines, *ARTEFACT_MOVES

@@ -20,6 +20,7 @@ STRENGTH_PRICE = 0.7  # for each factor e by which drift outweighs the white noi
 SPIKE_PRICE, LONGER_SPIKE_PRICE = 5.0, 4.0
 # Real lines miss any simple shape by about this share of their height.
 SHAPE_ERROR = 0.04
+LAG_FACTOR = 2.2  # since the fit takes part of a filter's noise for white; by benchmarks/files.py
 OFF = -40.0
 LEAPS = 14  # how many `_leap` knows
 # The levels that move together in the search; the last row changes the white noise alone.
@@ -82,8 +83,25 @@ class Noise:
     @property
     def drifts(self) -> bool:
         """Whether anything but white noise, a straight baseline and slight misfits is needed."""
-        shape_error = self.sigma * math.exp(self.levels[SHAPE] / 2)
-        return self.levels[[WANDER, BEND, FLUTTER]].max() > OFF or shape_error > 1.5 * SHAPE_ERROR
+        levels = self.levels[[WANDER, BEND, FLUTTER]]
+        return levels.max() > OFF or self.shape_error > 1.5 * SHAPE_ERROR
+
+    @property
+    def shape_error(self) -> float:
+        """By what share of their height the lines miss their profile."""
+        return self.sigma * math.exp(self.levels[SHAPE] / 2)
+
+    @property
+    def wanders(self) -> bool:
+        return self.levels[WANDER] > OFF
+
+    @property
+    def lag_mhz(self) -> float:
+        """How far a lock-in's filter may have delayed the lines, by the noise's short memory."""
+        wander, memory = np.exp(self.levels[[WANDER, MEMORY]])
+        shared = math.exp(-1 / memory) / (1 + 2 / (wander * memory))  # by neighbouring points
+        is_short = memory * self.trace.step_mhz < 0.6 * self.hwhm_mhz
+        return LAG_FACTOR * self.trace.step_mhz * shared / (1 - shared) * is_short
 
     @property
     def long_spikes(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from .moves import (
     Start,
     blurred,
     fewer_lines,
+    mirrored,
     new_lines,
     rectified,
     regrouped,
@@ -61,9 +62,11 @@ class Search:
         noise = best_of(self.tried).noise
         if bare.model.artefacts and (noise.drifts or noise.long_spikes.any()):
             self._from_seeds(seeds(bare.model, bare.noise, forms))
-        if any(form.kind == "magnitude" for form in forms):
-            leaders = self._leaders(len)
-            self._from_seeds(iter(()), [start for each in leaders for start in rectified(each)])
+        moves = [mirrored, *[rectified] * any(form.kind == "magnitude" for form in forms)]
+        leaders = self._leaders(len)
+        self._from_seeds(
+            iter(()), [new for each in leaders for move in moves for new in move(each)]
+        )
         with_lines = [each for each in self.tried if len(each.model)]
         if not (hyperfine and with_lines and self.trace.finest_mhz < HYPERFINE_STEP_MHZ):
             return
@@ -71,8 +74,7 @@ class Search:
         if best.noise.hwhm_mhz > WIDEST_BLUR_MHZ and best.score < bare.score - 30:
             return
         split = [replace(form, hyperfine=isotope) for form in forms for isotope in ("14N", "15N")]
-        moves = blurred, regrouped
-        merged = [start for form in split for move in moves for start in move(best, form)]
+        merged = [new for form in split for new in (*blurred(best, form), *regrouped(best, form))]
         self._from_seeds(seeds(empty, plain, split), merged)
 
     def _from_seeds(self, starts: Iterator[Start], also: list[Start] | None = None) -> None:

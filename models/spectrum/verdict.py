@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.special import expit
 
 from ..lineshape import sidebands
 from ..nv.hamiltonian import D_MHZ
@@ -17,11 +17,10 @@ from .evidence import (
     refined,
     scored,
 )
-from .model import Form, Model
+from .model import Model
 from .moves import unblurred
 from .noise import Noise
 from .search import best_of
-from .seeds import matches
 from .smooth import score_as_smooth
 from .trace import MAX_RESONANCES
 
@@ -44,8 +43,11 @@ LEAST_STEPS, LEAST_STEPS_IF_FEW = 1.0, 1.6
 # The errors of a final fit allow only for the misfit that it has.
 NO_TOLERANCE = 1e-4
 LEAST_PARTNER = math.exp(-2.5 * PAIR_HEIGHT_SPREAD)  # the depth of a line, beside its axis's other
+BLEND_WIDTHS = 1.1  # A rival that parts a line no further than this only adds to its error.
 DOUBTFUL_DEPTH = 0.1  # A line in doubt under this share of the deepest is left out, not refused.
-TILT_SPREAD = 0.1  # how much an antenna or strain may change a line's height over a half width
+# How much an antenna or strain may change a line's height over a half width, the odds that it does,
+# and the error of line shape at which they are even. benchmarks/files.py sets them.
+TILT_SPREAD, LOPSIDED_ODDS, TELLING_MISFIT = 0.06, 0.1, 0.002
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def reading(tried: list[Candidate], count: int | None) -> Reading:
     reported, spread_mhz = _as_reported(fit, plain), _spread_mhz(fit.model.keeping(kept), rivals)
     errors_mhz = reported.errors[:, 1]
     if not plain:
-        errors_mhz = np.hypot(errors_mhz * _unmodelled_drift(fit), _lopsidedness_mhz(reported))
+        errors_mhz = np.hypot(errors_mhz, np.hypot(_lopsidedness_mhz(reported), fit.noise.lag_mhz))
     return Reading(fit, reported, kept, np.hypot(errors_mhz[kept], spread_mhz), reason)
 
 
@@ -99,28 +101,25 @@ def _as_reported(fit: Candidate, plain: bool) -> Candidate:
     return scored(refined(model, noise, 0.001)[0], fit.noise, NO_TOLERANCE)
 
 
-def _unmodelled_drift(fit: Candidate) -> float:
-    """By what factor the residual is more like a line's shift, anywhere, than its noise allows."""
-    shift = Form("dips" if fit.model.form.is_modulated else "derivative")
-    gains = matches(fit.noise, fit.residual, shift, fit.noise.hwhm_mhz)[2]
-    return max(float(np.mean(gains)) - len(gains) ** -0.5, 1.0) ** 0.5
-
-
 def _lopsidedness_mhz(fit: Candidate) -> np.ndarray:
-    """How far each centre would move, beyond chance, were its line free to be lopsided."""
+    """How far each centre would move were the lines lopsided, times the chance that they are."""
     model, freq_mhz, noise = fit.model, fit.trace.freq_mhz, fit.noise.without_shape_error()
-    size, centres = len(model.vector), slice(1, model.lines.size, 3)
     tilts = model.line_curves(freq_mhz) * (freq_mhz[:, None] - model.centres_mhz) / model.hwhm_mhz
-    columns = noise.whiten(np.hstack([model.evaluate(freq_mhz)[:, :-1], tilts]))
-    prior = block_diag(model.prior(fit.trace.covered_mhz)[1], np.eye(len(model)) / TILT_SPREAD**2)
-    information = columns.T @ columns + prior
-    free, held = np.linalg.inv(information), np.linalg.inv(information[:size, :size])
-    moves_mhz = free[centres, size:] @ (noise.whiten(fit.residual) @ columns[:, size:])
-    by_chance = free.diagonal()[centres] - held.diagonal()[centres]
-    # An error only as large as the move would cover it half the time.
-    return np.sqrt(
-        2 * np.clip(moves_mhz**2 - 3 * by_chance, 0, (TILT_SPREAD * model.hwhm_mhz) ** 2)
+    tilts, others = (
+        noise.whiten(TILT_SPREAD * tilts),
+        noise.whiten(model.evaluate(freq_mhz)[:, :-1]),
     )
+    information = others.T @ others + model.prior(fit.trace.covered_mhz)[1]
+    mimicked = np.linalg.solve(information, others.T @ tilts)
+    covariance = np.linalg.inv(tilts.T @ (tilts - others @ mimicked) + np.eye(len(model)))
+    overlaps, moves_mhz = noise.whiten(fit.residual) @ tilts, mimicked[1 : model.lines.size : 3]
+    # Lines that miss their profile in other ways, or lie amid drift, are likelier to be lopsided.
+    odds = LOPSIDED_ODDS + (fit.noise.shape_error / TELLING_MISFIT) ** 2 + fit.noise.wanders
+    evidence = (overlaps @ covariance @ overlaps + np.linalg.slogdet(covariance)[1]) / 2
+    # An error only as large as the move would cover it half the time.
+    moved = 2 * (moves_mhz @ covariance @ overlaps) ** 2
+    unseen = np.sum(moves_mhz @ covariance * moves_mhz, axis=1)
+    return expit(evidence + math.log(odds)) * np.sqrt(moved + np.abs(unseen))
 
 
 def resonances(fit: Candidate) -> np.ndarray:
@@ -174,10 +173,10 @@ def _merged_if_in_doubt(best: Candidate, tried: list[Candidate]) -> Candidate:
     return min(merged, key=lambda each: (len(resonances(each)), each.score), default=best)
 
 
-def _splits(fit: Candidate, other: Candidate) -> bool:
+def _splits(fit: Candidate, other: Candidate, widths: float = APART_WIDTHS) -> bool:
     """Whether a fit has as many lines as another, or more only by close blends and slight ones."""
     model = fit.model.keeping(resonances(fit))
-    blends, depths = model.separations()[1] < APART_WIDTHS, np.abs(model.heights)
+    blends, depths = model.separations()[1] < widths, np.abs(model.heights)
     slight = depths < DOUBTFUL_DEPTH * depths.max(initial=0)
     return 0 <= len(model) - len(resonances(other)) <= blends.sum() + slight.sum()
 
@@ -271,7 +270,7 @@ def _ambiguous(best: Candidate, rivals: list[tuple[float, Candidate]]) -> str:
         if rival.model.form.kind != kind and theirs and behind < DETECTION_MARGIN:
             return f"{kind} and {rival.model.form.kind} fit about as well: sweep a wider range"
         # That a line may be a close blend is no other reading: its error says so.
-        differs = not _splits(rival, best) and count != MAX_RESONANCES
+        differs = not _splits(rival, best, BLEND_WIDTHS) and count != MAX_RESONANCES
         fewer, more = (rival, best) if theirs < count else (best, rival)
         blames_drift = fewer.noise.drifts and (fewer is best or not more.noise.drifts)
         if theirs and differs and behind < READING_MARGIN + DRIFT_MARGIN * blames_drift:

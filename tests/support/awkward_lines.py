@@ -5,6 +5,7 @@ Each maker gives the frequencies, the signal in units of the noise, the centres 
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 
 from . import line_free
 from .free_lines import Case, resonance
@@ -175,6 +176,51 @@ def clipped(rng):
     return _amid(line_free.walk, size=0.01)(rng)
 
 
+def weak_field(rng):
+    """Two or three touching dips either side of D, with little baseline beside them."""
+    fwhm_mhz, depth = rng.uniform(5, 9), between(rng, 6, 40)
+    gaps_mhz = rng.uniform(0.9, 1.3, rng.choice([2, 2, 3])) * fwhm_mhz
+    gaps_mhz[0] *= rng.choice([0.5, 0.5, 3])
+    splits_mhz = np.cumsum(gaps_mhz)
+    centres_mhz = rng.normal(2870, 1) + np.r_[-splits_mhz[::-1], splits_mhz]
+    freq_mhz = _sweep(rng, np.ptp(centres_mhz) + rng.uniform(4, 10) * fwhm_mhz, fwhm_mhz, (5, 25))
+    depths, share = depth * rng.uniform(1, 1.5, len(splits_mhz)), rng.uniform(0.3, 1)
+    lines = [resonance(freq_mhz, centre, fwhm_mhz, share) for centre in centres_mhz]
+    depths = np.r_[depths[::-1], depths] * rng.normal(1, 0.1, len(lines))
+    return freq_mhz, depths @ lines, centres_mhz, fwhm_mhz
+
+
+def struck(rng):
+    """A spike on one of the lines."""
+    fwhm_mhz, depth = rng.uniform(4, 14), between(rng, 10, 80)
+    centres_mhz, span_mhz = _spread(rng, rng.choice([1, 2, 4]), fwhm_mhz)
+    freq_mhz = _sweep(rng, span_mhz, fwhm_mhz)
+    signal = _dips(rng, freq_mhz, centres_mhz, fwhm_mhz, depth)
+    struck_mhz = rng.choice(centres_mhz) + rng.uniform(-0.5, 0.5) * fwhm_mhz
+    signal[np.searchsorted(freq_mhz, struck_mhz)] += (
+        rng.choice([-1, 1]) * rng.uniform(0.3, 2) * depth
+    )
+    return freq_mhz, signal, centres_mhz, fwhm_mhz
+
+
+def twin_peaks(rng):
+    """Two close peaks in a lock-in's R, with chopped microwaves: like one modulated line's R."""
+    fwhm_mhz = rng.uniform(3, 10)
+    centres_mhz = 2870 + rng.uniform(0.5, 1.2) * fwhm_mhz * np.array([-1, 1])
+    freq_mhz = _sweep(rng, rng.uniform(6, 14) * fwhm_mhz, fwhm_mhz)
+    signal = _dips(rng, freq_mhz, centres_mhz, fwhm_mhz, between(rng, 6, 50), kind="peaks")
+    return freq_mhz, signal, centres_mhz, fwhm_mhz
+
+
+def lagging(rng):
+    """Dips in a sweep that `awkward_case` passes, with its noise, through a lock-in's filter."""
+    fwhm_mhz = rng.uniform(4, 14)
+    centres_mhz, span_mhz = _spread(rng, rng.choice([1, 2, 4]), fwhm_mhz)
+    freq_mhz = _sweep(rng, span_mhz, fwhm_mhz, (12, 30))
+    signal = _dips(rng, freq_mhz, centres_mhz, fwhm_mhz, between(rng, 10, 80))
+    return freq_mhz, signal, centres_mhz, fwhm_mhz
+
+
 AWKWARD = {
     "curved": _amid(_curve, size=3),
     "drifting": _amid(line_free.walk, line_free.flicker, size=0.7),
@@ -186,6 +232,7 @@ AWKWARD = {
     for maker in (filling, weak, shoulder, zero_field, misshapen, uneven, coarse)
 }
 AWKWARD |= {maker.__name__: maker for maker in (cluster, filtered, magnitude, sidebands, clipped)}
+AWKWARD |= {maker.__name__: maker for maker in (weak_field, struck, twin_peaks, lagging)}
 
 
 def awkward_case(kind, seed):
@@ -196,7 +243,11 @@ def awkward_case(kind, seed):
     signal = signal + rng.normal(size=len(signal))
     if kind == "clipped":
         signal = np.maximum(signal, rng.uniform(0.65, 0.9) * signal.min())
-    if kind == "magnitude":
+    if kind == "lagging":
+        memory, way = np.exp(-1 / between(rng, 0.5, 2.5)), rng.choice([1, -1])
+        signal = lfilter([1 - memory], [1, -memory], signal[::way], zi=[memory * signal[::way][0]])
+        signal = signal[0][::way]
+    if kind in ("magnitude", "twin_peaks"):
         signal = np.hypot(signal, rng.normal(size=len(signal)))
     else:
         signal += depth * between(rng, 5, 200)

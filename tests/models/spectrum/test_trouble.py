@@ -32,6 +32,12 @@ def test_the_baseline_follows_a_step_and_a_curve_and_the_contrast_is_its_share()
     assert fit.contrast_errors[0] < 0.002
 
 
+def test_the_errors_allow_for_the_lag_of_a_lock_in():
+    cases = [awkward_case("lagging", seed) for seed in range(3)]
+    for case, fit in ((case, fit_spectrum(case.freq_mhz, case.signal)) for case in cases):
+        assert np.all(np.abs(fit.centres_mhz - case.centres_mhz) < 3 * fit.centre_errors_mhz)
+
+
 def test_a_signal_without_a_level_has_no_contrast():
     freq_mhz = np.linspace(2750, 2990, 240)
     fit = fit_spectrum(freq_mhz, noisy(50 * resonance(freq_mhz, 2810, 8)) - 1000)
