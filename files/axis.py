@@ -11,6 +11,7 @@ from .signals import FIT_WORDS, Arrays, is_clock
 from .sweep_settings import axis_from_settings, centre_mhz, sweep_ends_mhz
 
 HIGHEST_IF_MHZ = 1000
+TAKEN_AS_GHZ = "its numbers taken as GHz"
 
 
 def take_axis(
@@ -29,7 +30,7 @@ def take_axis(
         if freq_mhz is not None:
             contents.notes.append(f"{freq_mhz[0]:g} to {freq_mhz[-1]:g} MHz from the header")
         return freq_mhz
-    freq_mhz = in_mhz(label, contents.arrays[label], unit)
+    freq_mhz = in_mhz(label, as_saved := contents.arrays[label], unit)
     served, foreign = set(), set()
     for other, signals in _signals_by_axis(contents.arrays, ranks, label).items():
         values = contents.arrays.pop(other)
@@ -38,6 +39,8 @@ def take_axis(
     for other in foreign - served:
         del contents.arrays[other]
     contents.notes.append(f"frequency from {label!r}")
+    if not (column or unit or ranks[label].named) and np.nanmedian(as_saved) < 20:
+        contents.notes.append(TAKEN_AS_GHZ)
     is_detuning = has_word(label, "detun.*|offset|delta|rel.*") or np.nanmin(freq_mhz) < 0
     middle_mhz, is_mixed = centre_mhz(contents.metadata) or -np.inf, is_intermediate(label)
     if (is_detuning or is_mixed) and np.nanmax(freq_mhz) < middle_mhz / 2:
@@ -141,10 +144,3 @@ def signal_sizes(contents: Contents) -> list[int]:
     if is_wide and contents.is_qudi_odmr:  # whose raw sweeps are rows
         return [len(contents.arrays)]
     return sorted(sizes | ({len(contents.arrays)} if is_wide else set()))
-
-
-def single_row_as_column(contents: Contents) -> Contents:
-    """A table of one long row is one array."""
-    if len(contents.arrays) > 1 and all(values.size == 1 for values in contents.arrays.values()):
-        contents.arrays = {"column 1": np.concatenate(list(contents.arrays.values()))}
-    return contents

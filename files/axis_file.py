@@ -2,14 +2,16 @@
 
 import glob
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from .axis import single_row_as_column, take_axis
-from .contents import Contents, has_word, listed
+from .axis import take_axis
+from .contents import has_word, listed
 from .formats import read_contents
 from .frequency import same_axis
+from .limits import check_size
 from .sweep_settings import axis_from_settings
 from .text import parse_settings, read_as_text
 from .unpacking import unpack
@@ -21,7 +23,10 @@ MAX_AXIS_FILE_BYTES = 5_000_000
 
 def read_axis_file(path: Path, column: str | None, unit: str | None) -> np.ndarray:
     """The axis in a file that the user named for it."""
-    contents = _read_vectors(path)
+    try:
+        contents = read_contents(path)
+    except ValueError as error:
+        raise ValueError(f"in {path.name}, {error}") from error
     unpack(contents, unit)
     only = next(iter(contents.arrays)) if len(contents.arrays) == 1 else None
     freq_mhz = take_axis(contents, column or only, unit)
@@ -30,27 +35,22 @@ def read_axis_file(path: Path, column: str | None, unit: str | None) -> np.ndarr
     return freq_mhz
 
 
-def _read_vectors(path: Path) -> Contents:
-    try:
-        return single_row_as_column(read_contents(path))
-    except ValueError as error:
-        raise ValueError(f"in {path.name}, {error}") from error
-
-
 def sibling_axis(path: Path, sizes: list[int], unit: str | None) -> tuple[str, np.ndarray] | None:
     """The name and axis of the data's own settings file, or of the one that holds just an axis."""
     axes, own_stem = {}, re.escape(re.sub(r"(?i)[\W_]data$", "", path.stem))
-    for other in sorted(path.parent.iterdir()):
-        if other != path and re.fullmatch(
-            rf"(?i){own_stem}([\W_]data)?({SIDECAR_ENDING}|\.(json|txt|ya?ml))", other.name
-        ):
-            freq_mhz = _sidecar_axis(other, sizes, unit)
-            if freq_mhz is not None and len(freq_mhz) in sizes:
-                return other.name, freq_mhz
-        if other != path and has_word(other.stem, AXIS_FILE_WORDS):
-            freq_mhz = _lone_axis(other, unit)
-            if freq_mhz is not None and len(freq_mhz) in sizes:
-                axes[other] = freq_mhz
+    sidecar = rf"(?i){own_stem}([\W_]data)?({SIDECAR_ENDING}|\.(json|txt|ya?ml))"
+    for other in sorted(set(path.parent.iterdir()) - {path}):
+        with suppress(ValueError, OSError):  # A neighbour need not be readable.
+            if re.fullmatch(sidecar, other.name):
+                freq_mhz = _sidecar_axis(other, sizes, unit)
+                if freq_mhz is not None and len(freq_mhz) in sizes:
+                    return other.name, freq_mhz
+            if has_word(other.stem, AXIS_FILE_WORDS) and other.is_file():
+                check_size(other.stat().st_size, MAX_AXIS_FILE_BYTES)
+                contents = read_contents(other)
+                freq_mhz = take_axis(contents, None, unit) if len(contents.arrays) == 1 else None
+                if freq_mhz is not None and len(freq_mhz) in sizes:
+                    axes[other] = freq_mhz
     # "run2_freq" belongs to "run2_signal" and not to "run3_signal"; plain "freq" to any file.
     own_words = set(_words(path.stem))
     marks = {other: _marks(other.stem) for other in axes}
@@ -83,21 +83,8 @@ def is_sidecar(path: Path) -> bool:
 
 
 def _sidecar_axis(path: Path, sizes: list[int], unit: str | None) -> np.ndarray | None:
-    try:
-        if path.suffix.lower() != ".json":
-            return axis_from_settings(parse_settings(read_as_text(path)), sizes)
-        contents = read_contents(path)
-        freq_mhz = take_axis(contents, None, unit)
-        return axis_from_settings(contents.metadata, sizes) if freq_mhz is None else freq_mhz
-    except (ValueError, OSError):
-        return None
-
-
-def _lone_axis(path: Path, unit: str | None) -> np.ndarray | None:
-    try:
-        if not path.is_file() or path.stat().st_size > MAX_AXIS_FILE_BYTES:
-            return None
-        contents = _read_vectors(path)
-        return take_axis(contents, None, unit) if len(contents.arrays) == 1 else None
-    except (ValueError, OSError):
-        return None
+    if path.suffix.lower() != ".json":
+        return axis_from_settings(parse_settings(read_as_text(path)), sizes)
+    contents = read_contents(path)
+    freq_mhz = take_axis(contents, None, unit)
+    return axis_from_settings(contents.metadata, sizes) if freq_mhz is None else freq_mhz

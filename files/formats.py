@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .workbook import read_workbook
 
 MAX_RUN_BYTES = 4 * MAX_ARRAY_BYTES  # An exported run may hold many sweeps of camera frames.
 HDF5_SIGNATURE = b"\x89HDF"
+PICKLED = "it holds a pickled object, which is not safe to load"
 WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -82,33 +84,29 @@ def _parse_json(text: str) -> Contents:
 
 def _read_npy(path: Path) -> Contents:
     with path.open("rb") as file:
-        try:
-            array = np.lib.format.read_array(file)
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-            return Contents(notes=["it holds a pickled object, which is not safe to load"])
-    return flattened(numpy_arrays(path, array))
+        array = _array_in(file)
+    return Contents(notes=[PICKLED]) if array is None else flattened(numpy_arrays(path, array))
+
+
+def _array_in(file: IO[bytes]) -> np.ndarray | None:
+    """None for a pickled object."""
+    try:
+        return np.lib.format.read_array(file)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
 
 
 def _read_zip(path: Path) -> Contents:
-    contents = Contents()
     with zipfile.ZipFile(path) as archive:
         unpacked_bytes = sum(member.file_size for member in archive.infolist())
-        if WORKBOOK_PARTS & set(archive.namelist()):
+        if WORKBOOK_PARTS & set(names := archive.namelist()):
             check_size(unpacked_bytes, 4 * MAX_TEXT_BYTES)  # XML takes four times the room.
             return read_workbook(path)
         check_size(unpacked_bytes)
-        members = [name for name in archive.namelist() if name.endswith(".npy")]
-        if not members:
-            contents.notes.append("unpack a zip archive first")
-        for member in members:
-            with archive.open(member) as file:
-                try:
-                    flattened({member[:-4]: np.lib.format.read_array(file)}, contents)
-                except ValueError as error:
-                    contents.notes.append(f"skipped {member[:-4]!r}: {error}")
-    return contents
+        arrays = {name[:-4]: _array_in(archive.open(name)) for name in names if name[-4:] == ".npy"}
+    notes = [f"skipped {name!r}: {PICKLED}" for name, array in arrays.items() if array is None]
+    return flattened(arrays, Contents(notes=notes if arrays else ["unpack a zip archive first"]))
 
 
 def _read_tiff(path: Path) -> Contents:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,30 +19,21 @@ from .widefield import with_qdmlab_frames
 
 def read_matlab(path: Path) -> Contents:
     """Every variable, as arrays and metadata. No method of an object is ever run."""
-    if not find_spec("matio"):
-        return _read_without_objects(path)
-    # The library warns of each class that it leaves as bare properties.
-    with warnings.catch_warnings(action="ignore"):
-        variables = _load(path)
-    seen: set[int] = set()
-    tree = {key: _plain(value, seen) for key, value in variables.items() if key[:2] != "__"}
-    return flattened(with_qdmlab_frames(tree))
-
-
-def _read_without_objects(path: Path) -> Contents:
-    """For a Python on which mat-io cannot be installed."""
     import h5py
     from scipy.io import loadmat, whosmat
 
-    if h5py.is_hdf5(path):
-        contents = read_hdf5(path)
-    else:
+    notes = [] if find_spec("matio") else ["MATLAB's tables and objects need the package mat-io"]
+    if notes and h5py.is_hdf5(path):
+        return replace(read_hdf5(path), notes=notes)
+    if notes:  # mat-io cannot be installed on every Python.
         check_size(sum(8 * math.prod(shape) for _, shape, _ in whosmat(path, appendmat=False)))
         variables = loadmat(path, appendmat=False, simplify_cells=True)
-        tree = {key: value for key, value in variables.items() if key[:2] != "__"}
-        contents = flattened(with_qdmlab_frames(tree))
-    contents.notes.append("MATLAB's tables and objects are read only with the package mat-io")
-    return contents
+    else:
+        # The library warns of each class that it leaves as bare properties.
+        with warnings.catch_warnings(action="ignore"):
+            variables = _plain(_load(path), set())
+    tree = {key: value for key, value in variables.items() if key[:2] != "__"}
+    return flattened(with_qdmlab_frames(tree), Contents(notes=notes))
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from .axis_file import read_axis_file, sibling_axis
 from .channels import Signal, referenced, stacked
 from .contents import Contents, listed
 from .dimension import frequency_dimension
-from .formats import read_contents
+from .formats import PICKLED, read_contents
 from .frequency import known_unit
 from .measurements import Measurement
 from .pulsed import NS_PER_UNIT, Told, find_pulsed
@@ -64,7 +64,7 @@ def read_measurement(path: str | os.PathLike[str], hints: Hints | None = None) -
     if hints.unit and not unit and hints.unit.lower() not in (*FIELD_UNITS, *NS_PER_UNIT):
         raise ValueError(f"--unit must be Hz to GHz, fT to mT, or ps to s, not {hints.unit!r}")
     contents = _exported_contents(path) if is_exported_run(path) else read_contents(path)
-    if not axis.single_row_as_column(contents).arrays:
+    if not contents.arrays:
         raise ValueError("; ".join(["the file holds no arrays of numbers", *contents.notes]))
     told = Told(hints.experiment, hints.sweep_ns, hints.unit, hints.column, hints.reference)
     is_spectrum = hints.freq_file or hints.freq_column or hints.sweep_mhz or unit
@@ -171,7 +171,7 @@ def _axis_beside(path: Path, contents: Contents, unit: str | None) -> np.ndarray
         raise ValueError(
             f"no frequency axis among {listed(list(contents.arrays))} or in a file beside it; "
             "give FREQ_FILE, --sweep-mhz, or --freq-column with --unit; if it is pulsed, "
-            "--experiment"
+            "--experiment" + "".join(f"; {note}" for note in contents.notes if PICKLED in note)
         )
     contents.notes.append(f"frequency from {found[0]}")
     return found[1]

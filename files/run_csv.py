@@ -29,6 +29,7 @@ MAX_COLUMNS = 16_000
 # A spreadsheet takes a cell that starts like this for a formula. An apostrophe keeps it text.
 _FORMULA_STARTS = list("=+-@\t\r'")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_CELL_START = re.compile(r'(^"|[,;] *(?:\\")?)([=+\-@])')
 
 Layouts = dict[str, dict[str, Any]]
 
@@ -131,14 +132,10 @@ def _comment(key: str, value: Any) -> str:
     """A line of JSON in which no string can start a cell that a spreadsheet would evaluate."""
 
     def defuse(string: re.Match[str]) -> str:
-        return re.sub(r"(^\"|[,;] *(?:\\\")?)([=+\-@])", _escape_sign, string[0])
+        return _CELL_START.sub(lambda start: f"{start[1]}\\u{ord(start[2]):04x}", string[0])
 
     name = re.sub(r"[^\w .-]", "_", key)
     return f"# {name}: {_JSON_STRING.sub(defuse, as_text(value))}\n"
-
-
-def _escape_sign(found: re.Match[str]) -> str:
-    return f"{found[1]}\\u{ord(found[2]):04x}"
 
 
 def read_csv(path: Path) -> RunTables:

@@ -40,7 +40,8 @@ def write_netcdf(run: RunTables, path: Path) -> None:
 def _create_variable(group: Any, key: str, column: Column, units: str) -> Any:
     import h5py
 
-    dimensions = _dimensions(column.shape)
+    # Arrays of equal length share a dimension, so that one plots against another.
+    dimensions = ["seq_num", *(f"dim{i}_{size}" for i, size in enumerate(column.shape[1:], 1))]
     for dimension, size in zip(dimensions, column.shape, strict=True):
         if dimension not in group.dimensions:
             group.dimensions[dimension] = size
@@ -64,20 +65,11 @@ def _hdf5_text(text: str) -> str:
     return encodable(text).replace("\0", "")
 
 
-def _dimensions(shape: tuple[int, ...]) -> list[str]:
-    """Arrays of equal length share a dimension, so that one plots against another."""
-    return ["seq_num", *(f"dim{index}_{size}" for index, size in enumerate(shape[1:], 1))]
-
-
 def read_netcdf(path: Path) -> RunTables:
     """The reverse of `write_netcdf`."""
     import xarray as xr
 
-    raw: dict[str, Any] = {
-        "decode_times": False,
-        "decode_timedelta": False,
-        "mask_and_scale": False,
-    }
+    raw: Any = dict.fromkeys(["decode_times", "decode_timedelta", "mask_and_scale"], False)
     with xr.open_datatree(path, engine="h5netcdf", **raw) as tree:
         check_version(tree.attrs[FORMAT_KEY])
         check_size(tree.nbytes, MAX_RUN_BYTES)

@@ -25,7 +25,7 @@ FIT_WORDS = r"[xy]?fit.*|model.*|theor.*|lorentz.*|gauss.*|voigt|guess.*|resid.*
 SMOOTHED_WORDS = r"smooth.*|filt.*|savgol|interp.*"
 HOUSEKEEPING_WORDS = (
     r"time.*|date|epoch|ind(ex|ices|s)?|idx|id|order|noise|snr|phase|theta|power|temp.*"
-    r"|pos(itions?)?|coord.*|monitor|elapsed|dwell"
+    r"|pos(itions?)?|coord.*|monitor|laser|elapsed|dwell"
 )
 HOUSEKEEPING_UNITS = ("db", "dbm", "deg", "rad", "k", "s", "ms")
 NORMALISED_WORDS = r"ratio|contrast|norm.*|referenced"

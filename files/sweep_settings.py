@@ -23,14 +23,16 @@ class Setting(NamedTuple):
 
 def axis_from_settings(metadata: Mapping[str, Any], sizes: Sequence[int]) -> np.ndarray | None:
     """The axis of one of these sizes, from the sweep's ends and its step or number of points."""
-    ends = sweep_ends_mhz(metadata)
-    if ends is None:
-        return None
+    numbers = [(key, value) for key, value in metadata.items() if isinstance(value, int | float)]
+    counts = {value for key, value in numbers if has_word(key, COUNT_WORDS)}
+    if (ends := sweep_ends_mhz(metadata)) is None:
+        # Two frequencies are a range, and not two resonances, if they come with a number of steps.
+        ends = _in_mhz(_setting(metadata, "^freq(uency)?$"))[:, None]
+        if len(ends) != 2 or not counts:
+            return None
     step = _setting(metadata, "step|increment|resolution")
     if len(step.values) == ends.shape[1] and np.all(step.values > 0):
         return _stepped(ends, step, sizes)
-    numbers = [(key, value) for key, value in metadata.items() if isinstance(value, int | float)]
-    counts = {value for key, value in numbers if has_word(key, COUNT_WORDS)}
     fitting = [size for size in sizes if size in counts or not counts]
     # "Samples" may count the points or the readings at each.
     samples = [value for key, value in numbers if has_word(key, "n?samples")]

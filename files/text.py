@@ -80,6 +80,9 @@ def parse_table(text: str, separator: str | None = None) -> Contents:
     if _is_column_numbers(table[0]):
         table = table[1:]
     contents = Contents(metadata=metadata)
+    if len(table) == 1 < table.shape[1]:  # One long row is one array.
+        contents.add("column 1", table[0])
+        return contents
     for label, column in zip(np.array(labels)[numeric].tolist(), table.T, strict=True):
         contents.add(label, column)
     if not numeric[0] and len(rows) == len(table) < numeric.sum():

@@ -1,5 +1,6 @@
 """Sort nested groups, structs, cells and lists into arrays and metadata."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from .dialect import Dialect
 MIN_ARRAY_SIZE = 5
 MAX_SETTING_SIZE = 100
 _PLAIN = Dialect(",")
+_PRINTED_ARRAY = re.compile(r"\[[-+.,\deE\s]+\]")  # as `json.dump(..., default=str)` leaves it
 
 
 def flattened(tree: Mapping[Any, Any], contents: Contents | None = None, at: str = "") -> Contents:
@@ -54,6 +56,9 @@ def _is_number(item: Any) -> bool:
 
 def _regular(value: Any) -> Any:
     """A group by its names, a list of unlike things, or one array."""
+    if isinstance(value, str) and _PRINTED_ARRAY.fullmatch(value):
+        cells = value[1:-1].replace(",", " ").split()
+        value = cells if len(cells) >= MIN_ARRAY_SIZE and all(map(_is_number, cells)) else value
     if isinstance(value, np.ndarray) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
     if isinstance(value, Mapping) and is_lookup(value):

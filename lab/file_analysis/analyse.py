@@ -6,15 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...files import (
-    AmbiguousSignalError,
-    Cube,
-    Hints,
-    Record,
-    Series,
-    Spectrum,
-    read_measurement,
-)
+from ...files import AmbiguousSignalError, Cube, Hints, Record, Series, Spectrum, read_measurement
 from ...files.channels import MAX_CHANNELS
 from ...files.measurements import Pulsed
 from ...files.noise import share_noise
@@ -26,13 +18,16 @@ from .spectra import (
     SeriesResult,
     SpectrumResult,
     analyse_cube,
-    analyse_series,
     analyse_spectrum,
     averaged,
+    spectra_of,
 )
 
-Result = SpectrumResult | SeriesResult | CubeResult | RecordedSweep | RecordedNoise | PulsedResult
-Measurement = Spectrum | Series | Cube | Record | PulsedRows
+#: What one run is made of, and its result.
+Part = Spectrum | Cube | Record | PulsedRows
+PartResult = SpectrumResult | CubeResult | RecordedSweep | RecordedNoise | PulsedResult
+Measurement = Part | Series
+Result = PartResult | SeriesResult
 
 
 @dataclass(frozen=True)
@@ -80,15 +75,12 @@ def _clearest(path: Path, hints: Hints, doubt: AmbiguousSignalError) -> Measurem
             ):
                 fits[ratio] = fit
     found = {spectrum: fit for spectrum, fit in fits.items() if fit.ok}
-    best = max(found, key=lambda each: _clarity(found[each]), default=spectra[0])
+    clarity = {each: np.sum(fit.amplitudes**2) / fit.noise**2 for each, fit in found.items()}
+    best = max(found, key=clarity.__getitem__, default=spectra[0])
     if not all(_shows_only_lines_of(fit, fits[best]) for fit in found.values()):
         raise doubt
     best.notes.append(f"the clearest of {len(spectra)} possible signals")
     return best
-
-
-def _clarity(fit: SpectrumFit) -> float:
-    return float(np.sum(fit.amplitudes**2) / fit.noise**2)
 
 
 def _shows_only_lines_of(fit: SpectrumFit, best: SpectrumFit) -> bool:
@@ -106,7 +98,8 @@ def analyse(measurement: Measurement, options: Options, maps: Path | None = None
         case Spectrum():
             return analyse_spectrum(measurement, options.lines)
         case Series():
-            return analyse_series(measurement, options.lines)
+            results = [analyse_spectrum(each, options.lines) for each in spectra_of(measurement)]
+            return SeriesResult(results, measurement.settings)
         case Cube():
             return analyse_cube(measurement, options.lines, maps)
         case PulsedRows():

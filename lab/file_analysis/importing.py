@@ -14,8 +14,8 @@ from ...files import AxisOnlyError, Cube, Series, is_exported_run, read_run
 from ...files.axis_file import is_sidecar
 from ...files.runs import asset_beside, is_exported_asset
 from ...files.widefield import spool_beside
-from .analyse import Options, analyse, read
-from .runs import Part, as_run, uid_of
+from .analyse import Options, Part, analyse, read
+from .runs import as_run, uid_of
 from .spectra import SeriesResult, spectra_of
 
 # In a folder, anything else is a figure, a script or a note.
@@ -88,11 +88,7 @@ def _import_file(archive: Archive, path: Path, options: Options, md: dict[str, A
 
 
 def _import_part(
-    archive: Archive,
-    path: Path,
-    part: Part,
-    options: Options,
-    md: dict[str, Any],
+    archive: Archive, path: Path, part: Part, options: Options, md: dict[str, Any]
 ) -> tuple[int, str]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         maps = Path(folder, f"{uuid.uuid4()}.nc") if isinstance(part, Cube) else None

@@ -11,18 +11,15 @@ import numpy as np
 from ...files import Cube, Record, RunTables, Spectrum
 from ...files.header import measured_at
 from ...files.tables import as_text
-from ...models.opm.scope import RecordedNoise, RecordedSweep, field_names
+from ...models.opm.scope import RecordedSweep, field_names
 from ...models.results import Field, fields_of
 from ...plans.declaring.streams import data_key
 from ...plans.stubs.runs import start_metadata
-from .analyse import Options
+from .analyse import Options, Part, PartResult
 from .pulsed import PulsedResult, PulsedRows
 from .spectra import CubeResult, SpectrumResult
 
 Fields = dict[str, Any]
-#: What one run is made of, and its result.
-Part = Spectrum | Cube | Record | PulsedRows
-PartResult = SpectrumResult | CubeResult | RecordedSweep | RecordedNoise | PulsedResult
 
 
 def uid_of(measurement: Part) -> str:
@@ -54,11 +51,7 @@ def _arrays(measurement: Part) -> Fields:
 
 
 def as_run(
-    path: Path,
-    measurement: Part,
-    result: PartResult,
-    options: Options,
-    md: Fields,
+    path: Path, measurement: Part, result: PartResult, options: Options, md: Fields
 ) -> RunTables:
     """The run of `raster_odmr` or `widefield_odmr` for ODMR; else an `imported_` kind."""
     primary = _arrays(measurement)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...files import Cube, Series, Spectrum
+from ...files.axis import TAKEN_AS_GHZ
+from ...models.nv.hamiltonian import D_MHZ
 from ...models.nv.sweeps import RasterResult, analyse_raster, average_points
 from ...models.spectrum import SpectrumFit
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from ...models.nv.frames import WidefieldResult
 
 MAX_SPECTRA = 2000
+# Oscillators tune by some 100 MHz a volt, so volts that are taken for GHz widen lines tenfold.
+WIDEST_IF_GUESSED_MHZ = 25
 
 
 def refusal(reason: str) -> dict[str, Any]:
@@ -68,7 +72,15 @@ def averaged(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
 def analyse_spectrum(spectrum: Spectrum, lines: int | None = None) -> SpectrumResult:
     """The lines and field of a file's sweeps."""
     freq_mhz, signal = map(np.ravel, np.broadcast_arrays(spectrum.freq_mhz, spectrum.sweeps))
-    return SpectrumResult(analyse_raster(freq_mhz, signal, lines=lines))
+    raster = analyse_raster(freq_mhz, signal, lines=lines)
+    if TAKEN_AS_GHZ in spectrum.notes and len(centres_mhz := raster.lines.centres_mhz):
+        is_wide = (fwhm_mhz := np.median(raster.lines.fwhm_mhz)) > WIDEST_IF_GUESSED_MHZ
+        if is_wide and abs(centres_mhz.mean() - D_MHZ) > WIDEST_IF_GUESSED_MHZ:
+            raise ValueError(
+                f"the swept column has no name, and as GHz it gives lines {fwhm_mhz:.0f} MHz wide "
+                "and far from D, so it may be a tuning voltage; give --unit GHz or --sweep-mhz"
+            )
+    return SpectrumResult(raster)
 
 
 @dataclass(frozen=True)
@@ -106,12 +118,6 @@ def spectra_of(series: Series) -> list[Spectrum]:
     if count > MAX_SPECTRA:
         raise ValueError(f"{count} spectra are more than {MAX_SPECTRA}; use --row or --average")
     return [series.row(row) for row in range(count)]
-
-
-def analyse_series(series: Series, lines: int | None = None) -> SeriesResult:
-    """Fit every spectrum."""
-    results = [analyse_spectrum(spectrum, lines) for spectrum in spectra_of(series)]
-    return SeriesResult(results, series.settings)
 
 
 @dataclass(frozen=True)

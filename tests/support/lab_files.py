@@ -389,6 +389,21 @@ def terse_settings(scan):
     return Saved(path, scan.freq_mhz, signal)
 
 
+def range_in_yaml(scan):
+    signal, ends = scan.measure(), (1e6 * scan.freq_mhz[[0, -1]]).tolist()
+    np.save(path := scan.folder / "scan.npy", signal)
+    text = f"dynamic_steps: {len(signal)}\nmw_source:\n  config:\n    frequency: {ends}\n"
+    path.with_suffix(".yaml").write_text(text)
+    return Saved(path, scan.freq_mhz, signal)
+
+
+def printed_arrays(scan):
+    signal = scan.measure()
+    arrays = {"frequency": 1e6 * scan.freq_mhz, "data": signal, "raw": scan.measure(30)}
+    (scan.folder / "scan.json").write_text(json.dumps(arrays, default=str))
+    return Saved(scan.folder / "scan.json", scan.freq_mhz, signal)
+
+
 def japanese_text(scan):
     signal = scan.measure()
     path = as_csv(scan.folder, {"周波数": scan.freq_mhz, "信号": signal}, encoding="shift_jis")
@@ -458,7 +473,7 @@ KINDS = (
     *(json_records, axis_from_settings, old_qudi_sweep_mode, encoded_text, untidy_workbook),
     *(named_rows, printed_lines, numbers_above_the_table, packed_arrays, unnamed_reference),
     *(two_sweeps, other_readings, restarting_index, intermediate_frequency, nested_records),
-    *(terse_settings, japanese_text),
+    *(terse_settings, range_in_yaml, printed_arrays, japanese_text),
     *(cube_with_no_axis, sweeps_with_no_axis, repeated_cubes, qdmlab, qdmpy),
 )
 

@@ -81,6 +81,14 @@ def test_the_data_settle_which_unnamed_column_is_the_signal_unless_they_disagree
     assert answer(path, "--column", 2)["centres_mhz"] == pytest.approx([2900], abs=0.3)
 
 
+def test_an_unnamed_tuning_voltage_does_not_pass_for_gigahertz(tmp_path):
+    signal = spectrum([2800])
+    path = table(tmp_path, np.linspace(2, 3, len(signal)), signal)
+    assert "tuning voltage" in answer(path)["reason"]
+    assert answer(path, "--unit", "GHz")["ok"]
+    assert answer(table(tmp_path, FREQ_MHZ / 1e3, signal))["ok"]
+
+
 def test_many_spectra_get_an_answer_each(tmp_path):
     centres = [2750, 2800, 2850]
     np.savez(tmp_path / "a.npz", f=FREQ_MHZ, pl=[spectrum([each], each) for each in centres])
@@ -153,11 +161,7 @@ def test_other_labs_spectra(real_data, pattern):
 
 @pytest.mark.parametrize("name", real_files.MISREAD)
 def test_other_labs_awkward_spectra(real_data, name):
-    path = real_data / "misread" / name
-    found = answer(path)
-    if name == "lines_in_baseline.dat":  # A random walk explains it as well.
-        assert not found["ok"]
-        found = answer(path, "--lines", 4)
+    found = answer(real_data / "misread" / name)
     assert real_files.has_centres(found, *real_files.MISREAD[name])
     assert found["field_mt"] is None or len(found["centres_mhz"]) > 2
 
