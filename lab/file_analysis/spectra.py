@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_SPECTRA = 2000
 # Oscillators tune by some 100 MHz a volt, so volts that are taken for GHz widen lines tenfold.
-WIDEST_IF_GUESSED_MHZ = 25
+WIDE_MHZ, SURVEY_MHZ = 25, 700
 
 
 def refusal(reason: str) -> dict[str, Any]:
@@ -69,17 +69,23 @@ def averaged(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
     return average_points(*np.broadcast_arrays(spectrum.freq_mhz, spectrum.sweeps))
 
 
+def _may_be_volts(fit: SpectrumFit, freq_mhz: np.ndarray) -> bool:
+    """Whether lines are off D, and wide as volts make them or all below it in a broad survey."""
+    if not len(fit.centres_mhz) or abs(offset_mhz := fit.centres_mhz.mean() - D_MHZ) < WIDE_MHZ:
+        return False
+    is_survey = np.nanmax(freq_mhz) - np.nanmin(freq_mhz) > SURVEY_MHZ
+    return bool(np.median(fit.fwhm_mhz) > WIDE_MHZ or (is_survey and offset_mhz < 0))
+
+
 def analyse_spectrum(spectrum: Spectrum, lines: int | None = None) -> SpectrumResult:
     """The lines and field of a file's sweeps."""
     freq_mhz, signal = map(np.ravel, np.broadcast_arrays(spectrum.freq_mhz, spectrum.sweeps))
     raster = analyse_raster(freq_mhz, signal, lines=lines)
-    if TAKEN_AS_GHZ in spectrum.notes and len(centres_mhz := raster.lines.centres_mhz):
-        is_wide = (fwhm_mhz := np.median(raster.lines.fwhm_mhz)) > WIDEST_IF_GUESSED_MHZ
-        if is_wide and abs(centres_mhz.mean() - D_MHZ) > WIDEST_IF_GUESSED_MHZ:
-            raise ValueError(
-                f"the swept column has no name, and as GHz it gives lines {fwhm_mhz:.0f} MHz wide "
-                "and far from D, so it may be a tuning voltage; give --unit GHz or --sweep-mhz"
-            )
+    if TAKEN_AS_GHZ in spectrum.notes and _may_be_volts(raster.lines, freq_mhz):
+        raise ValueError(
+            "the swept column has no name, and as GHz it gives lines unlike those of NV centres, "
+            "so it may be a tuning voltage; give --unit GHz or --sweep-mhz"
+        )
     return SpectrumResult(raster)
 
 

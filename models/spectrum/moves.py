@@ -188,7 +188,7 @@ def _steps_for_lines(candidate: Candidate) -> Iterator[Start]:
     """With a fresh step in place of a weak line, if the baseline about it is troubled."""
     model, noise, freq_mhz = candidate.model, candidate.noise, candidate.trace.freq_mhz
     jumps = [each for each in model.artefacts if isinstance(each, Jump)]
-    for index in np.argsort(model.lines[:, 0])[:2]:
+    for index in map(int, np.argsort(model.lines[:, 0])[:2]):
         centre_mhz, reach_mhz = model.centres_mhz[index], 2.5 * model.hwhm_mhz[index]
         near = [each for each in jumps if abs(each.start_mhz - centre_mhz) < reach_mhz]
         cleared = noise.without_spikes(noise.long_spikes & (abs(freq_mhz - centre_mhz) < reach_mhz))
