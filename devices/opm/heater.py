@@ -35,28 +35,6 @@ def implausible(measured_c: float, settings: HeaterSettings) -> str:
     return ""
 
 
-class Pid:
-    """The derivative acts on the reading, and the integral never winds up."""
-
-    def __init__(self, settings: BridgeSettings) -> None:
-        self._settings = settings
-        self._integral, self._last_c = 0.0, math.nan
-
-    def power(self, setpoint_c: float, measured_c: float, most: float) -> float:
-        """The power for the coming period, from 0 to `most`, as a share of full power."""
-        settings, error_k = self._settings, setpoint_c - measured_c
-        rise_k = 0.0 if math.isnan(self._last_c) else measured_c - self._last_c
-        self._last_c = measured_c
-        holding = (measured_c - ROOM_C) / settings.full_power_rise_k
-        push_k = error_k - settings.derivative_s * rise_k / PERIOD_S
-        power = holding + settings.gain_per_k * push_k + self._integral
-        if 0 < power < most and abs(rise_k) < _APPROACH_K:
-            # Near a new set-point, integrate only the error that the approach will not remove.
-            lasting_k = error_k - settings.settling_constant_s * rise_k / PERIOD_S
-            self._integral += settings.gain_per_k * lasting_k * PERIOD_S / settings.integral_s
-        return max(min(power, most), 0.0)
-
-
 class Heater(Instrument):
     """Setting `temperature_c` starts regulation, and finishes once the cell has settled.
 
@@ -203,7 +181,10 @@ class Heater(Instrument):
 
 
 class BridgeHeater(Heater):
-    """A PID loop sets the power of a bridge's bursts."""
+    """A PID loop sets the power of a bridge's bursts, as a share of full power.
+
+    The derivative acts on the reading, and the integral never winds up.
+    """
 
     def __init__(
         self,
@@ -214,19 +195,32 @@ class BridgeHeater(Heater):
         name: str,
         clock: Clock,
     ) -> None:
-        self._bridge, self._gains, self._pid, self._power = bridge, settings, Pid(settings), 0.0
+        self._bridge, self._gains, self._power = bridge, settings, 0.0
         super().__init__(thermometer, settings, name=name, clock=clock)
         self._limit = PowerLimit(settings, self._measured_c)
 
     def _restart(self) -> None:
-        self._pid = Pid(self._gains)
+        self._integral, self._last_c = 0.0, math.nan
         self._limit.restart()
 
     def _control(self, setpoint_c: float, measured_c: float) -> None:
         most = self._limit.allowed(measured_c, self._power, setpoint_c)
-        self._power = self._pid.power(setpoint_c, measured_c, most)
+        gains, error_k = self._gains, setpoint_c - measured_c
+        rise_k = 0.0 if math.isnan(self._last_c) else measured_c - self._last_c
+        holding = (measured_c - ROOM_C) / gains.full_power_rise_k
+        push_k = error_k - gains.derivative_s * rise_k / PERIOD_S
+        power = holding + gains.gain_per_k * push_k + self._integral
+        if 0 < power < most and abs(rise_k) < _APPROACH_K:
+            # Near a new set-point, integrate only the error that the approach will not remove.
+            lasting_k = error_k - gains.settling_constant_s * rise_k / PERIOD_S
+            self._integral += gains.gain_per_k * lasting_k * PERIOD_S / gains.integral_s
+        self._power, self._last_c = max(min(power, most), 0.0), measured_c
         if self._limit.stalled:
-            self._cut(self._why_stalled())
+            self._cut(
+                f"its power no longer warms the thermocouple, which reads {measured_c:.1f} °C "
+                f"where that power implies {self._limit.implied_c:.0f} °C. The thermocouple is "
+                "stuck or loose, or `full_power_rise_k` is too high for this oven"
+            )
 
     def _heat(self) -> None:
         with self._ticking:
@@ -236,10 +230,3 @@ class BridgeHeater(Heater):
     def _let_go(self) -> None:
         with self._ticking:
             self._bridge.finish()
-
-    def _why_stalled(self) -> str:
-        return (
-            f"its power no longer warms the thermocouple, which reads {self._measured_c:.1f} °C "
-            f"where that power implies {self._limit.implied_c:.0f} °C. The thermocouple is stuck "
-            "or loose, or `full_power_rise_k` is too high for this oven"
-        )

@@ -80,11 +80,6 @@ class OpmRig(Rig):
         """Measure the photodiode, which is one of the rig's readings."""
         return self.sensor.trigger()
 
-    def keep(self) -> None:
-        """Leave the coils and all five parameters as they are now when the plan ends."""
-        for device in self.staged_devices:
-            device.keep()
-
     def settling_s(self, from_c: float, to_c: float) -> float:
         """Roughly how long a change of the cell's temperature takes."""
         return _fitted(self.heater, "heater").settling_s(from_c, to_c)

@@ -16,8 +16,6 @@ Species = Literal["caesium", "rubidium-87", "potassium"]
 
 GAMMA_E_RAD_PER_S_NT = 176.086
 N2_MASS_U = 28.013
-_ELECTRON_HZ_PER_NT = 28.0  # Rounded as in the paper, whose 3.5 Hz/nT is an eighth of it.
-_PI_RE_C_CM2_GHZ = 0.02654e-9
 # By nuclear spin, the slowing-down factor's numerator and denominator as polynomials in P².
 _SLOWING_DOWN = {1.5: ((6, 2), (1, 1)), 3.5: ((22, 70, 34, 2), (1, 7, 7, 1))}
 
@@ -44,21 +42,6 @@ class Alkali:
     nitrogen_destruction_cm2: float
     #: The temperatures that give about the vapour densities over which the paper tunes caesium.
     working_range_c: tuple[float, float]
-
-    @property
-    def larmor_hz_per_nt(self) -> float:
-        """Of a fully polarised atom. This sets the modulation's frequency."""
-        return _ELECTRON_HZ_PER_NT / self.slowing_down(1)
-
-    @property
-    def photons_per_s_mw(self) -> float:
-        """In a beam on the D1 line."""
-        return 1e-3 / (constants.h * self.d1_thz * 1e12)
-
-    @property
-    def d1_strength_cm2_ghz(self) -> float:
-        """The area under the D1 line's cross-section."""
-        return _PI_RE_C_CM2_GHZ * self.oscillator_strength
 
     @property
     def d1_lines_ghz(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from .null import half_width_ratio
 
 MIN_PEAK_V = 0.01  # a smaller Hanle peak counts as no resonance
 PHOTODIODE_A_PER_MW = 0.6e-3
+_PI_RE_C_CM2_GHZ = 0.02654e-9
 
 
 def transmitted(clear_v: ArrayLike, optical_depth: ArrayLike, pz: ArrayLike) -> np.ndarray:
@@ -117,11 +118,15 @@ class Cell:
         atom, kelvin = ALKALIS[self.species], temperature_c + scipy.constants.zero_Celsius
         density = atom.vapour_density_per_cm3(kelvin)
         collisions = density * atom.collision_speed_cm_per_s(atom.mass_u, kelvin)
-        relaxation = self._buffer_and_wall_rate(kelvin) + atom.self_destruction_cm2 * collisions
+        speed = atom.collision_speed_cm_per_s(N2_MASS_U, kelvin)
+        buffer = atom.nitrogen_destruction_cm2 * density_per_cm3(self.nitrogen_torr, 294.0) * speed
+        wall = self.wall_rate_per_s * (kelvin / 393.15) ** 1.5
+        relaxation = wall + buffer + atom.self_destruction_cm2 * collisions
         offsets_ghz = detuning_ghz - self.line_detuning_ghz - atom.d1_lines_ghz
         half_ghz = self.optical_fwhm_ghz / 2
-        lines_cm2 = atom.d1_strength_cm2_ghz * half_ghz / pi / (offsets_ghz**2 + half_ghz**2)
-        flux = atom.photons_per_s_mw * power_mw / self.beam_area_cm2
+        area_cm2_ghz = _PI_RE_C_CM2_GHZ * atom.oscillator_strength
+        lines_cm2 = area_cm2_ghz * half_ghz / pi / (offsets_ghz**2 + half_ghz**2)
+        flux = 1e-3 * power_mw / (scipy.constants.h * atom.d1_thz * 1e12) / self.beam_area_cm2
 
         def assuming(polarisation: float) -> Vapour:
             cross_section = float(atom.line_weights(polarisation) @ lines_cm2)
@@ -171,9 +176,3 @@ class Cell:
         noise_nt = sqrt(2) * self.voltage_noise(harmonics[0].real, freq_hz) / slope_v_per_nt
         floor = np.hypot(1e6 * noise_nt, self.field_noise_ft_per_rthz)
         return SteadyState(vapour.hwhm_nt, float(1e3 * slope_v_per_nt), float(floor), ok=True)
-
-    def _buffer_and_wall_rate(self, kelvin: float) -> float:
-        atom, nitrogen = ALKALIS[self.species], density_per_cm3(self.nitrogen_torr, 294.0)
-        speed = atom.collision_speed_cm_per_s(N2_MASS_U, kelvin)
-        wall = self.wall_rate_per_s * (kelvin / 393.15) ** 1.5
-        return wall + atom.nitrogen_destruction_cm2 * nitrogen * speed

@@ -68,10 +68,8 @@ class FieldScale:
     def tied_to(self, line: Slope, swept: Columns, rows: Columns) -> Self:
         """Checked against the sweep that gave `line`, and given its zero."""
         at_null = Witness.at_null_of(swept, line.centre_nt, self.witness.noise_v)
-        reason = at_null.objection(rows) or self.reason
-        return replace(
-            self, level_v=line.level_v, reason=reason or self._mismatch(line, swept, rows)
-        )
+        reason = at_null.objection(rows) or self.reason or self._mismatch(line, swept, rows)
+        return replace(self, level_v=line.level_v, reason=reason)
 
     def signal_v(self, rows: Columns) -> np.ndarray:
         """The in-phase signal, which is zero at the null."""
@@ -79,12 +77,12 @@ class FieldScale:
 
     def floor(self, rows: Columns, band_hz: tuple[float, float]) -> NoiseFloor:
         """The noise floor of a record, if the sensor held throughout it."""
-        if reason := self.reason or self.witness.objection(rows):
-            return NoiseFloor(band_hz=(band_hz[0], band_hz[1]), reason=reason)
-        transfer, volts = self.transfer, unbroken(self.signal_v(rows), rows["stretch"])
-        if transfer.amplifier and band_hz[1] > transfer.top_hz:
+        transfer, reason = self.transfer, self.reason or self.witness.objection(rows)
+        if not reason and transfer.amplifier and band_hz[1] > transfer.top_hz:
             reason = f"the lock-in passes signals only up to {transfer.top_hz:.0f} Hz"
+        if reason:
             return NoiseFloor(band_hz=(band_hz[0], band_hz[1]), reason=reason)
+        volts = unbroken(self.signal_v(rows), rows["stretch"])
         floor = steady_floor(volts, transfer.rate_hz, band_hz, transfer)
         by_gain = floor.ft_per_rthz * transfer.error
         return replace(floor, error_ft_per_rthz=hypot(floor.error_ft_per_rthz, by_gain))

@@ -159,34 +159,30 @@ class FieldTally:
     """Sums up a record's rows, in blocks of any size and in constant memory."""
 
     def __init__(self) -> None:
-        self.rows = self._known = self._overrange = self._faulty = self._breaks = 0
-        self._sum_nt = self._squares_nt2 = 0.0
-        self._lowest_nt = self._highest_nt = self._first_wrong_s = nan
+        self.rows = self._breaks = 0
+        self._totals = np.zeros(5)  # Rows known, overrange and wrong; the field, and its square.
+        self._least = np.full(3, nan)  # Of the field, its negative, and the times of wrong rows.
         self._recent: deque[np.ndarray] = deque()
 
     def ingest(self, rows: Columns) -> None:
         """Take in the next rows of `primary`."""
         field_nt, last_nt = rows["field_nt"], rows.get("difference_nt", rows["field_nt"])
-        known, wrong = field_nt[np.isfinite(field_nt)], ~np.isfinite(last_nt)
-        overrange = np.count_nonzero(rows["overrange"])
-        self.rows, self._known = self.rows + len(field_nt), self._known + len(known)
-        self._overrange += overrange
-        self._faulty += np.count_nonzero(wrong) - overrange
-        self._breaks = int(rows["stretch"][-1])
+        known_nt, wrong = np.nan_to_num(field_nt), ~np.isfinite(last_nt)
+        self.rows, self._breaks = self.rows + len(field_nt), int(rows["stretch"][-1])
+        terms = np.isfinite(field_nt), rows["overrange"], wrong, known_nt, known_nt**2
         # Row by row, so that rounding does not depend on how the rows were divided into blocks.
-        self._sum_nt = np.cumsum(np.r_[self._sum_nt, known])[-1]
-        self._squares_nt2 = np.cumsum(np.r_[self._squares_nt2, known**2])[-1]
-        self._lowest_nt = np.fmin.reduce(known, initial=self._lowest_nt)
-        self._highest_nt = np.fmax.reduce(known, initial=self._highest_nt)
-        self._first_wrong_s = np.fmin.reduce(rows["time_s"][wrong], initial=self._first_wrong_s)
+        self._totals = np.cumsum(np.c_[self._totals, terms], axis=1)[:, -1]
+        ends = field_nt, -field_nt, np.where(wrong, rows["time_s"], nan)
+        self._least = np.fmin.reduce(np.c_[self._least, ends], axis=1)
         self._recent.append(np.array([rows["time_s"], last_nt, rows["stretch"]]))
         while sum(each.shape[1] for each in self._recent) > RECENT_ROWS + self._recent[0].shape[1]:
             self._recent.popleft()
 
     def summary(self, rate_hz: float, top_hz: float, band_hz: tuple[float, float]) -> FieldSummary:
         """Of the rows so far, of which there must be some."""
-        mean_nt, mean_square = np.divide([self._sum_nt, self._squares_nt2], self._known or nan)
-        overrange_s, faulty_s = self._overrange / rate_hz, self._faulty / rate_hz
+        known, overrange, wrong, *sums = self._totals.tolist()
+        mean_nt, mean_square = np.divide(sums, known or nan)
+        overrange_s, faulty_s = overrange / rate_hz, (wrong - overrange) / rate_hz
         causes = {"the field was out of range": overrange_s, "the gain or light was off": faulty_s}
         reason = " and ".join(f"{cause} for {s:.3g} s" for cause, s in causes.items() if s)
         noise = NoiseFloor(reason=f"the record is good to only {top_hz:.3g} Hz")
@@ -198,11 +194,11 @@ class FieldTally:
             top_hz=top_hz,
             mean_nt=float(mean_nt),
             rms_nt=float(np.sqrt(abs(mean_square - mean_nt**2))),
-            peak_to_peak_nt=float(self._highest_nt - self._lowest_nt),
+            peak_to_peak_nt=float(-self._least[:2].sum()),
             breaks=self._breaks,
             overrange_s=overrange_s,
             faulty_s=faulty_s,
             noise=noise,
             ok=not reason,
-            reason=reason and f"{reason}, first at {self._first_wrong_s:.1f} s",
+            reason=reason and f"{reason}, first at {self._least[2]:.1f} s",
         )

@@ -36,10 +36,8 @@ class HanleMap(Result):
 
     Attributes
     ----------
-    bx0_nt
-        The x coil's field at the null.
-    bz0_nt
-        The z coil's.
+    bx0_nt, bz0_nt
+        The fields of the x and z coils at the null.
     hwhm_nt
         The half width along x through the null. A field along y widens it.
     """
@@ -68,12 +66,8 @@ class FieldNull(Result):
 
     Attributes
     ----------
-    bx0_nt
-        The x coil's field at the null.
-    by0_nt
-        The y coil's.
-    bz0_nt
-        The z coil's.
+    bx0_nt, by0_nt, bz0_nt
+        The field of each coil at the null.
     hwhm_nt
         The line's actual half width at half height, Γ.
     amplitude_v

@@ -36,8 +36,7 @@ def _analyse_response(streams: analysis.Streams, min_peak_v: float) -> models.Fr
         return models.FrequencyResponse(reason=reason)
     quiet, swept = streams["quiet"], analysis.sweeps_in(streams, "demodulated")[-1].columns
     at_null = Witness.at_null_of(swept, sloped.line.centre_nt, Witness.of(quiet).noise_v)
-    reason = at_null.objection(quiet)
-    if reason := reason or Witness.of(quiet).objection(rows):
+    if reason := at_null.objection(quiet) or Witness.of(quiet).objection(rows):
         return models.FrequencyResponse(reason=reason)
     keys = "freq_hz", "gain_mv_per_nt", "gain_error_mv_per_nt", "phase_deg"
     return models.fit_frequency_response(*(rows[key] for key in keys))
@@ -85,9 +84,8 @@ def frequency_response(
         high_hz = max(high_hz, min(_TOP_HZ_PER_NT * null.hwhm_nt, _ALWAYS_ALLOWED_HZ))
         tones_hz = np.geomspace(max(low_hz, LOWEST_TONE_HZ), high_hz, points)
     if tones_hz[-1] > (highest_hz := max(_HIGHEST_SHARE * modulation.freq_hz, _ALWAYS_ALLOWED_HZ)):
-        yield from run.record(
-            "refusal", reason=f"this modulation allows tones to {highest_hz:.0f} Hz"
-        )
+        reason = f"this modulation allows tones to {highest_hz:.0f} Hz"
+        yield from run.record("refusal", reason=reason)
         return (yield from run.finish())
     toned = replace(modulation, tone_nt=_TONE_WIDTHS * null.hwhm_nt, tones_hz=(tones_hz[0],))
     if not (yield from may_play(opm, run, toned)):
@@ -118,9 +116,8 @@ def frequency_response(
 def _clear_of(freq_hz: np.ndarray, modulation_hz: float) -> list[float]:
     nearest_hz = modulation_hz * np.maximum(np.round(freq_hz / modulation_hz), 1)
     clearance_hz = min(2 * _CLEARANCE_HZ, modulation_hz / 4)
-    return np.where(
-        abs(freq_hz - nearest_hz) < clearance_hz, nearest_hz + clearance_hz, freq_hz
-    ).tolist()
+    is_near = abs(freq_hz - nearest_hz) < clearance_hz
+    return np.where(is_near, nearest_hz + clearance_hz, freq_hz).tolist()
 
 
 def _analyse_linearity(

@@ -69,12 +69,10 @@ def _centre(
     index, step_nt = AXES.index(axis), _STEP_WIDTHS * feedback.hwhm_nt
     offsets_nt = step_nt * np.array([-1, 0, 1])
     fields_nt = within_limits(opm, line_fields(opm.coils.field(), axis, offsets_nt))
-    levels = []
+    levels, request = [], (None, modulation, feedback.hwhm_nt, feedback)
     for field_nt in fields_nt:
         yield from _move(opm, index, field_nt[index])
-        block = yield from sensing(
-            opm, opm.sensor.record, (None, modulation, feedback.hwhm_nt, feedback)
-        )
+        block = yield from sensing(opm, opm.sensor.record, request)
         levels.append(abs(np.median(block.columns[_SHOWN_BY[axis]])))
         where = {"bx_nt": field_nt[0], "bz_nt": field_nt[2]}
         yield from run.record_rows("locked", block.time_s, **block.columns, **where)

@@ -15,7 +15,6 @@ from ...models.opm import analysis
 from ..argument_types import Interval
 from ..declaring.arguments import check_count, check_positive
 from ..declaring.measurement import measurement
-from ..declaring.run import Run
 from .nulling import FIRST_REACH_WIDTHS, find_null, present_null
 from .sensitivity import (
     BAND_HZ,
@@ -172,11 +171,7 @@ def noise_record(
     """
     if raw:
         check_live(opm, "raw=True")
-    run = yield from _begin_noise(opm, duration_s, band_hz)
-    null = yield from find_null(opm, run, present_null(opm))
-    sloped = yield from measure_slope(opm, run, null)
-    yield from measure_noise(opm, run, sloped, duration_s, band_hz, raw=raw)
-    return (yield from run.finish())
+    return (yield from _measure_floor(opm, duration_s, band_hz, renull=True, raw=raw))
 
 
 @measurement(analyse_noise, "OpmPlot")
@@ -207,12 +202,7 @@ def characterise(
     -------
     Sensitivity
     """
-    run = yield from _begin_noise(opm, duration_s, band_hz)
-    null = yield from find_null(opm, run, present_null(opm) if renull else None)
-    sloped = yield from measure_slope(opm, run, null)
-    run.keep(opm.coils)
-    yield from measure_noise(opm, run, sloped, duration_s, band_hz)
-    return (yield from run.finish())
+    return (yield from _measure_floor(opm, duration_s, band_hz, renull, opm.coils))
 
 
 def _checked_reach(opm: OpmRig, axes: str, reach_nt: float | None) -> float:
@@ -225,7 +215,14 @@ def _checked_reach(opm: OpmRig, axes: str, reach_nt: float | None) -> float:
     return reach_nt
 
 
-def _begin_noise(opm: OpmRig, duration_s: float, band_hz: Interval) -> MsgGenerator[Run]:
+def _measure_floor(
+    opm: OpmRig, duration_s: float, band_hz: Interval, renull: bool, *kept: Any, raw: bool = False
+) -> MsgGenerator[models.Sensitivity]:
     check_record(duration_s, band_hz)
     goal_s = duration_s + _BEFORE_NOISE_S
-    return begin_settled(opm, "noise", "lab_time_s", _LOCK_IN, expected_lab_time_s=goal_s)
+    run = yield from begin_settled(opm, "noise", "lab_time_s", _LOCK_IN, expected_lab_time_s=goal_s)
+    null = yield from find_null(opm, run, present_null(opm) if renull else None)
+    sloped = yield from measure_slope(opm, run, null)
+    run.keep(*kept)
+    yield from measure_noise(opm, run, sloped, duration_s, band_hz, raw=raw)
+    return (yield from run.finish())

@@ -119,11 +119,10 @@ def measure_noise(
     # A lock-in amplifier's captures are kept short, so that the record can end early.
     enough_s = max(_CAPTURE_S, _CAPTURE_CYCLES / min(band_hz[0], band_hz[1] - band_hz[0]))
     captures = math.ceil(duration_s / enough_s)
-    modulation, stretch = replace(modulation, record_s=duration_s / captures), -1
+    request = null.field_nt, replace(modulation, record_s=duration_s / captures), null.hwhm_nt
+    stretch = -1
     for count in range(1, math.ceil(duration_s) + 1):
-        block = yield from sensing(
-            opm, opm.sensor.record, (null.field_nt, modulation, null.hwhm_nt)
-        )
+        block = yield from sensing(opm, opm.sensor.record, request)
         stretch += block.follows_break
         yield from run.record_rows("noise", block.time_s, **block.columns, stretch=stretch)
         if raw:

@@ -73,15 +73,14 @@ class RecordedNoise(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Each channel's figures, named with their unit; a lone channel's are repeated on top."""
-        channels = {label: self._figures(label) for label in self.floors}
+        channels: dict[str, Any] = {label: {} for label in self.floors}
+        for label, floor in self.floors.items():
+            if floor.ok and (unit := self._unit(label)):
+                figures = {unit: floor.ft_per_rthz, f"error_{unit}": floor.error_ft_per_rthz}
+                channels[label] = figures | {"lines_hz": floor.lines_hz}
         only = next(iter(channels.values())) if len(channels) == 1 else {}
         found = {"measurement": "opm_noise", "band_hz": self.band_hz, "channels": channels}
         return {"ok": self.ok, "reason": self.reason} | found | only
-
-    def _figures(self, label: str) -> dict[str, Any]:
-        floor, unit = self.floors[label], self._unit(label)
-        figures = {unit: floor.ft_per_rthz, f"error_{unit}": floor.error_ft_per_rthz}
-        return figures | {"lines_hz": floor.lines_hz} if floor.ok else {}
 
     def _unit(self, label: str) -> str:
         return f"{self.unscaled.get(label, 'fT').split()[-1].lower()}_per_rthz"

@@ -73,10 +73,9 @@ def analyse_sweep(ramp: Ramp, channels: Mapping[str, Channel]) -> RecordedSweep:
     signals = {label: channel.values[ramp.stretch] for label, channel in channels.items()}
     odd = [label for label, volts in signals.items() if _is_dispersive(ramp.values, volts)]
     lines = {key: fit_hanle_1d(ramp.values, signals[key]) for key in signals if key not in odd}
-    found: dict[str, Any] = {"ramp_column": ramp.label, "ramp_unit": ramp.unit}
     curves = {"field_nt" if ramp.unit == "nT" else "ramp": Channel(ramp.values, ramp.unit)}
-    found |= {"rows": ramp.stretch, "curves": curves}
-    figures = {}
+    found: dict[str, Any] = {"ramp_column": ramp.label, "ramp_unit": ramp.unit}
+    found, figures = found | {"rows": ramp.stretch, "curves": curves}, {}
     if even := [label for label, line in lines.items() if line.ok]:
         label = min(even, key=lambda key: lines[key].hwhm_error_nt / lines[key].hwhm_nt)
         found["transmission_column"], line = label, lines[label]
