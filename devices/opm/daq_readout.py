@@ -13,7 +13,8 @@ from .feedback import Feedback, Servo
 from .readout import Block, Columns, Modulation, Readout
 
 _OVERLAP = lockin.FILTER_ORDER - 1
-_TONE_REPEATS = 4
+# Feedback takes longer, so that ambient lines spoil few of the low tones that show its coil.
+_TONE_REPEATS, _STEERED_REPEATS = 4, 12
 _LOCKING_STEPS = 40
 _NEARLY = 0.1  # Of a row: the servo waits no longer, so that one late step delays no other.
 
@@ -59,7 +60,8 @@ class DaqReadout(Readout):
         sampler, played, rate_hz = self._sampler, self.played, self._sampler.row_rate_hz
         if follows_break := not self._is_recording:
             self._begin_record(feedback)
-        count = _TONE_REPEATS * sampler.waveform_rows if played.tones_hz else int(rate_hz)
+        repeats = _STEERED_REPEATS if feedback else _TONE_REPEATS
+        count = repeats * sampler.waveform_rows if played.tones_hz else int(rate_hz)
         (first_nt,) = sampler.tones_nt(sampler.time_of(np.array([sampler.rows_read])))
         servo = self._servo
         columns, samples = (

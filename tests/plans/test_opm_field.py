@@ -68,7 +68,7 @@ def test_feedback_locks_on_to_a_field_that_swings_over_two_widths(lab, nulled):
 
 def test_feedback_follows_a_drift_and_adds_little_noise(lab, nulled):
     opm, head = nulled
-    from_s = opm.clock.now_s() + 3.5
+    from_s = opm.clock.now_s() + 5.5
     head.extra_field_nt = along_y(lambda t: 80 * np.maximum(t - from_s, 0))
     result, rows, time_s = recorded(lab, 5, feedback=True)
     assert result.ok
