@@ -88,10 +88,11 @@ class FieldFilter:
         middle = {key: each[self.reach : -self.reach] for key, each in rows.items()}
         return {**fields, "overrange": np.asarray(overrange), **middle}
 
-    def common_mode_rejection(self, rows: Columns) -> float:
+    def common_mode_rejection(self, rows: Columns, latest: Columns) -> float:
         """Tones up to `top_hz` in the two channels' mean, over those left in their difference.
 
-        The rows must be others than those that gave the scales.
+        The rows must be others than those that gave the scales. What the channels' gains have
+        drifted apart by the record's `latest` rows, as their harmonics show, is left too.
         """
         fields, self._held = self.feed(rows, True, 0.0), {}
         if not fields:
@@ -99,7 +100,11 @@ class FieldFilter:
         signals = [fields["field_nt"] - fields["difference_nt"] / 2, fields["difference_nt"]]
         tones = phasors(signals, self.rate_hz, self._tones_hz[self._tones_hz <= self.top_hz])
         common, left = np.median(abs(tones), axis=1)
-        return float(common / left)
+        then, now = (
+            np.median(each["harmonic_volts"] / each[f"{SECOND}harmonic_volts"])
+            for each in (rows, latest)
+        )
+        return float(1 / np.hypot(left / common, now / then - 1))
 
     def _taps_for(self, gains: np.ndarray) -> np.ndarray:
         taps = np.roll(np.fft.irfft(gains), self.reach)[: 2 * self.reach + 1]

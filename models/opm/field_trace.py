@@ -16,6 +16,7 @@ from .noise import NoiseFloor, stretches_of
 
 #: The floor in a summary is that of so many rows at the end: over a minute, at the usual rate.
 RECENT_ROWS = 2**15
+_LATEST_ROWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +164,8 @@ class FieldTally:
         self._totals = np.zeros(5)  # Rows known, overrange and wrong; the field, and its square.
         self._least = np.full(3, nan)  # Of the field, its negative, and the times of wrong rows.
         self._recent: deque[np.ndarray] = deque()
+        #: The second harmonics of about the last second.
+        self.latest: Columns = {}
 
     def ingest(self, rows: Columns) -> None:
         """Take in the next rows of `primary`."""
@@ -174,6 +177,11 @@ class FieldTally:
         self._totals = np.cumsum(np.c_[self._totals, terms], axis=1)[:, -1]
         ends = field_nt, -field_nt, np.where(wrong, rows["time_s"], nan)
         self._least = np.fmin.reduce(np.c_[self._least, ends], axis=1)
+        self.latest = {
+            k: np.r_[self.latest.get(k, ()), v][-_LATEST_ROWS:]
+            for k, v in rows.items()
+            if "harmonic" in k
+        }
         self._recent.append(np.array([rows["time_s"], last_nt, rows["stretch"]]))
         while sum(each.shape[1] for each in self._recent) > RECENT_ROWS + self._recent[0].shape[1]:
             self._recent.popleft()

@@ -40,7 +40,8 @@ def _summary(
         return models.FieldSummary(reason=reason)
     summary = tally.summary(fields.rate_hz, fields.top_hz, band_hz)
     if rows := streams.get("common_mode"):
-        return replace(summary, common_mode_rejection=fields.common_mode_rejection(rows))
+        rejection = fields.common_mode_rejection(rows, tally.latest)
+        return replace(summary, common_mode_rejection=rejection)
     return summary
 
 

@@ -145,6 +145,10 @@ def test_a_gradiometer_keeps_the_gradient_and_rejects_the_rest(lab_from):
     common, gradient = sine_phasors(time_s, rows["difference_nt"], [23, 9])
     assert gradient == pytest.approx(0.05, abs=0.001)
     assert min(2 / abs(common), result.common_mode_rejection) > 200
+    inputs = lab.opm.bench.emulators["Dev1"].inputs
+    dim = lambda: inputs.update(ai1=lambda t: 0.98 * head.second_photodiode_volts(t))  # noqa: E731
+    result, *_ = recorded(lab, 3, callback=after_first("primary", dim))
+    assert result.common_mode_rejection == pytest.approx(50, rel=0.1)
 
 
 def test_the_bandwidth_is_the_cells(lab, nulled):
