@@ -42,17 +42,21 @@ class Sensitivity(Result):
     reason: str = ""
 
     @property
-    def hwhm_nt(self) -> float:
+    def hwhm_nt(self) -> Annotated[float, Quantity(show=False, error="null_hwhm_error_nt")]:
         """The width of the resonance, Γ."""
         return self.null.hwhm_nt
 
     @property
-    def slope_mv_per_nt(self) -> float:
+    def slope_mv_per_nt(
+        self,
+    ) -> Annotated[float, Quantity(show=False, error="line_slope_error_mv_per_nt")]:
         """The paper's C1."""
         return self.line.slope_mv_per_nt
 
     @property
-    def ft_per_rthz(self) -> float:
+    def ft_per_rthz(
+        self,
+    ) -> Annotated[float, Quantity(show=False, error="noise_error_ft_per_rthz")]:
         """The paper's C2."""
         return self.noise.ft_per_rthz
 

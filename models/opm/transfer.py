@@ -133,7 +133,7 @@ def fit_transfer(tones_hz: np.ndarray, gains: np.ndarray, rate_hz: float) -> Tra
     def solve(weights: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
         weighted = design[:, :terms] * weights[:, None]
         target = np.r_[weights, 0 * weights]
-        solution = np.linalg.lstsq(np.r_[weighted.real, weighted.imag], target)[0]
+        solution = np.linalg.lstsq(np.r_[np.real(weighted), np.imag(weighted)], target)[0]
         return solution, abs(design[:, :terms] @ solution - 1)
 
     # Least absolute misfit, with a stiff curve first: a supple one would bend to a spoilt end.

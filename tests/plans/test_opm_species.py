@@ -55,7 +55,7 @@ def test_a_modulation_in_nt_and_hz_takes_the_place_of_the_factors(lab_with):
     assert lab.RE(tuning).plan_result.left_at == {"modulation_nt": opm.modulation_nt.get()}
     assert opm.modulation_hz.get() == 900 and math.isnan(opm.a_mod.get())
     opm.f_mod.put(1)
-    with pytest.raises(ValueError, match=r"f_mod.* in its place"):
+    with pytest.raises(ValueError, match="modulation_hz was 900"):
         lab.RE(optimise(opm, resume=-1, max_trials=5))
 
 

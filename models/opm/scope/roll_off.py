@@ -28,7 +28,7 @@ def without_roll_off(floor: NoiseFloor) -> tuple[NoiseFloor, float]:
     )
     weights = np.minimum(np.diff(firsts, append=len(floor.freq_hz)), 10) ** 0.5
 
-    def passed(hz: np.ndarray, corner_hz: float, poles: int) -> np.ndarray:
+    def passed(hz: np.ndarray, corner_hz: float, poles: float) -> np.ndarray:
         return (1 + (2 ** (1 / poles) - 1) * (hz / corner_hz) ** 2) ** -poles
 
     def shapes(hz: np.ndarray, *low_pass: float) -> np.ndarray:
