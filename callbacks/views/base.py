@@ -61,8 +61,6 @@ class View(RunFollower):
     kind: ClassVar[str] = "plot"
     size_in: ClassVar[tuple[float, float]] = (10.0, 6.4)
     grid: ClassVar[dict[str, Any]] = {}
-    #: The inches between columns, for a view whose columns vary in number.
-    gap_in: ClassVar[float] = 0.0
     #: The `layout`, if it is the same for every run.
     panels: ClassVar[Layout] = []
     #: The panel that a lone `ax` gets; by default the first.
@@ -76,7 +74,7 @@ class View(RunFollower):
         super().__init__()
         self._given = axes if ax is None else {self.main_panel or self.layout()[0][0]: ax} | axes
         for name, each in self._given.items():
-            self.painter(name)
+            self._painter(name)
             if not isinstance(each, Axes):
                 raise ValueError(f"The panel {name!r} needs Matplotlib axes, not {each!r}")
             figure = each.get_figure(root=True)
@@ -124,29 +122,6 @@ class View(RunFollower):
         """
         if stacked := [axes[name] for name in self.stacked if name in axes]:
             style.stack(*stacked[:-1], on=stacked[-1])
-
-    def painter(self, panel: str) -> Callable[[Axes], None]:
-        """The function that draws a panel.
-
-        Parameters
-        ----------
-        panel
-            A name in the `layout`.
-
-        Returns
-        -------
-        callable
-            It takes the panel's axes.
-        """
-        known = {name[5:]: getattr(self, name) for name in dir(self) if name.startswith("draw_")}
-        stem, other = panel.rstrip("0123456789"), known.pop("other", None)
-        if panel in known:
-            return known[panel]
-        if other:
-            return partial(other, panel=panel)
-        if stem in known:
-            return partial(known[stem], number=int(panel.removeprefix(stem)))
-        raise ValueError(f"{type(self).__name__} has no panel {panel!r}, only {[*known]}")
 
     def fit(self) -> None:
         """Do the slower analysis. While the run goes on, this is called less often than drawing."""
@@ -263,13 +238,14 @@ class View(RunFollower):
             return
         # Fixed margins, because a layout engine would double the time of every draw.
         margins = {"left": 0.09, "right": 0.97, "top": 0.84, "bottom": 0.08}
-        grid = margins | {"wspace": 0.25, "hspace": 0.35} | self.grid
-        if self.gap_in:
-            columns, width_in = len(wanted[1][0]), (grid["right"] - grid["left"]) * self.size_in[0]
-            grid["wspace"] = columns * self.gap_in / (width_in - (columns - 1) * self.gap_in)
+        grid = margins | {"wspace": 0.25, "hspace": 0.35} | self._spacing(wanted[1])
         mosaic: Any = wanted[1]
         self.axes = self.figure.subplot_mosaic(mosaic, gridspec_kw=grid)
         self.arrange(self.axes)
+
+    def _spacing(self, layout: Layout) -> dict[str, Any]:
+        """The `grid`, which a view whose panels vary in number may fit to them."""
+        return self.grid
 
     def _keep_labels_in(self) -> None:
         """Widen the margins if long numbers push a label past the figure's edge."""
@@ -286,19 +262,30 @@ class View(RunFollower):
 
     def _head(self) -> None:
         title, line, bad = self.heading()
-        text, colour = self.figure.text, style.BAD if bad else style.INK
-        width = int(13 * self.size_in[0])
+        text, colour = partial(self.figure.text, va="top"), style.BAD if bad else style.INK
+        width, inch = int(13 * self.size_in[0]), 1 / self.figure.get_figheight()
         title, line = style.wrapped(title, width // 2, 1), style.wrapped(line, width, 2)
-        self._artists.append(text(0.02, 0.975, title, size=12, weight="bold", va="top"))
-        self._artists.append(text(0.02, 0.935, line, va="top", color=colour))
+        self._artists.append(text(0.02, 1 - 0.15 * inch, title, size=12, weight="bold"))
+        self._artists.append(text(0.02, 1 - 0.4 * inch, line, color=colour))
         if self.simulated:
-            self._artists.append(text(0.98, 0.975, "SIMULATED", ha="right", va="top", **_TAG))
+            self._artists.append(text(0.98, 1 - 0.15 * inch, "SIMULATED", ha="right", **_TAG))
+
+    def _painter(self, panel: str) -> Callable[[Axes], None]:
+        known = {name[5:]: getattr(self, name) for name in dir(self) if name.startswith("draw_")}
+        stem, other = panel.rstrip("0123456789"), known.pop("other", None)
+        if panel in known:
+            return known[panel]
+        if other:
+            return partial(other, panel=panel)
+        if stem in known:
+            return partial(known[stem], number=int(panel.removeprefix(stem)))
+        raise ValueError(f"{type(self).__name__} has no panel {panel!r}, only {[*known]}")
 
     def _paint(self, name: str, ax: Axes) -> None:
         before = set(ax.get_children())
         ax.relim()
         try:
-            self.painter(name)(ax)
+            self._painter(name)(ax)
             if self._given and self.simulated:
                 ax.text(0.99, 0.02, "simulated", transform=ax.transAxes, ha="right", **_TAG)
         finally:

@@ -61,7 +61,7 @@ class ImportedRecordPlot(View):
 
     def draw_main(self, ax: Axes) -> None:
         """The panel with the file's answer."""
-        self.painter([*self._answers(), "channel1"][0])(ax)
+        self._painter([*self._answers(), "channel1"][0])(ax)
 
     def draw_resonance(self, ax: Axes) -> None:
         if self._draw_sweep(ax, "transmission"):

@@ -66,8 +66,8 @@ class OdmrPlot(View):
                 self._fitted, self._lines_found = ("free lines", lines.curve), lines.summary()
 
     def headline(self) -> str:
-        planned = self.settings.get("num_sweeps", self.sweeps.count)
-        sweeps = f"{len(self.sweeps.axis_mhz)} points, sweep {self.sweeps.count} of {planned}"
+        planned = f" of {count}" if (count := self.settings.get("num_sweeps")) else ""
+        sweeps = f"{len(self.sweeps.axis_mhz)} points, sweep {self.sweeps.count}{planned}"
         return "; ".join(filter(None, [sweeps, self._lines_found]))
 
     def curve(self) -> Curve:

@@ -85,7 +85,7 @@ class OpmPlot(View):
 
     def draw_main(self, ax: Axes) -> None:
         """The panel with the plan's answer."""
-        self.painter(self.layout()[-1][-1])(ax)
+        self._painter(self.layout()[-1][-1])(ax)
 
     def draw_map(self, ax: Axes) -> None:
         ax.set(xlabel="Bx (nT)", ylabel="Bz (nT)")

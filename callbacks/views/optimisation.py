@@ -9,11 +9,10 @@ from matplotlib.lines import Line2D
 
 from ...models import optimise
 from ...models.formatting import with_error
-from ...models.optimise.front import front_rows
 from ...models.optimise.goal import Goal
 from ...models.optimise.judge import Judge
 from ...models.optimise.space import Space
-from ...models.optimise.verdict import is_feasible
+from ...models.optimise.verdict import front_of, is_feasible
 from ...models.units import split_units
 from ..follower import Row
 from . import style
@@ -94,17 +93,13 @@ class OptimisationPlot(View):
         problem, bounds = self._problem, self._problem["bounds"]
         self._current = Judge.current(Space(bounds), self._goal, self.trials)
         if set(self._given or self.layout()[-1]) & set(bounds) and not self._is_following:
-            limits = problem.get("constraints")
-            self._landscapes = optimise.landscapes(
-                bounds, self._current, problem["maximise"], limits
-            )
+            wanted = problem["maximise"], problem.get("constraints")
+            self._landscapes = optimise.landscapes(bounds, self._current, *wanted)
 
     def headline(self) -> str:
         if not self.result.get("ok"):
             return super().headline() or f"{len(self.trials)} trials"
-        cost = with_error(
-            self.result["remeasured_cost"], self.result["remeasured_cost_uncertainty"]
-        )
+        cost = with_error(*(self.result[f"remeasured_cost{end}"] for end in ("", "_uncertainty")))
         held = ", ".join(f"{name} = {value:.4g}" for name, value in self._problem["held"].items())
         parts = [
             f"Re-measured at the recommended point: {cost} {self._problem['cost_units']}".strip(),
@@ -150,10 +145,8 @@ class OptimisationPlot(View):
             raise ValueError("only an optimisation of two objectives has a front")
         first, second = self._goal.objectives
         self._mark(ax, second, first)
-        if feasible := [*filter(is_feasible, self._current)]:
-            table = np.array([(trial[first], trial[second]) for trial in feasible])
-            front = table[front_rows(table * self._goal.signs)]
-            ax.plot(*front.T[::-1], "o-", color=style.FIT, mfc="none", ms=6, label="front")
+        if front := front_of(Space(self._problem["bounds"]), self._goal, self._current):
+            ax.plot(front[second], front[first], "o-", color=style.FIT, mfc="none", label="front")
         if self.curve().logarithmic:
             style.logarithmic(ax, "y")
         ax.set(xlabel=axis_label(second, [first]), ylabel=axis_label(first, [second]))
@@ -177,10 +170,8 @@ class OptimisationPlot(View):
         ax.locator_params(axis="x", **ticks)
         if found := self._landscapes.get(name):
             self._draw_landscape(ax, name, found)
-            left_at = self.result.get(f"left_at_{name}")
-            title, best = (
-                ("predicted best", found.best) if left_at is None else ("left at", left_at)
-            )
+            title = "left at" if f"left_at_{name}" in self.result else "predicted best"
+            best = self.result.get(f"left_at_{name}", found.best)
             ax.axvline(best, color=style.FIT, linewidth=1, linestyle="--")
             title += f" {best:.4g}\nlength scale {found.length_scale:.3g}{' decades' * log}"
             if side := space.on_bounds({name: best}).get(name):

@@ -1,5 +1,6 @@
 """Several runs, compared."""
 
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +15,8 @@ from .base import Curve, Layout, View
 from .broken_axis import skip_gaps
 from .field import FREQUENCY
 
-# The lines of a legend that fit beside one panel of full height.
-_LEGEND_LINES = 32
-_MOST_KINDS = 6
+# The height of a panel among many, and the lines of a legend that fit in an inch.
+_PANEL_IN, _LINES_AN_INCH = 2.2, 6.5
 
 
 class Comparison(View):
@@ -75,15 +75,14 @@ class Overlay(Comparison):
     Parameters
     ----------
     ax
-        Axes to draw them all on.
+        Axes on which to draw those of the first kind.
     options
         As for `View`.
     """
 
     kind = "overlay"
     size_in = (10.0, 6.0)
-    grid: ClassVar = {"right": 0.72, "top": 0.86, "bottom": 0.1, "hspace": 0.5}
-    main_panel = "curves"
+    main_panel = "kind0"
     follower = _Curved
 
     def curves(self) -> list[tuple[Document, Curve]]:
@@ -92,9 +91,10 @@ class Overlay(Comparison):
 
     def left_out(self) -> str:
         """Which runs are not drawn, and why; empty if all are."""
+        unlike = self._kinds()[1:] if self._given else []
         groups = {
             "no curve": [run for run in self.runs if not run.curve],
-            "no room": [run for kind in self._kinds()[_MOST_KINDS:] for run in kind],
+            "no axes": [*chain(*unlike)],
         }
         return "; ".join(
             f"{why} for {', '.join(run_title(run.start).split(' · ')[0] for run in runs)}"
@@ -106,13 +106,15 @@ class Overlay(Comparison):
         return "Runs compared", self.left_out(), True
 
     def layout(self) -> Layout:
-        return [[f"kind{number}"] for number in range(min(len(self._kinds()), _MOST_KINDS))]
+        return [[f"kind{number}"] for number in range(len(self._kinds()))]
 
     def draw_kind(self, ax: Axes, number: int) -> None:
-        self._draw(ax, self._kinds()[number])
+        for runs in self._kinds()[number : number + 1]:
+            self._draw(ax, runs)
 
-    def draw_curves(self, ax: Axes) -> None:
-        self._draw(ax, [each for kind in self._kinds() for each in kind])
+    def _spacing(self, layout: Layout) -> dict[str, Any]:
+        self.figure.set_figheight(height_in := max(self.size_in[1], _PANEL_IN * len(layout) + 0.8))
+        return {"right": 0.68, "top": 1 - 0.85 / height_in, "bottom": 0.6 / height_in}
 
     def _kinds(self) -> list[list[Any]]:
         """The runs, grouped by what the axes of their curves show."""
@@ -123,15 +125,14 @@ class Overlay(Comparison):
         return list(kinds.values())
 
     def _draw(self, ax: Axes, runs: list[Any]) -> None:
-        if not (curves := [run.curve for run in runs]):
-            return
+        curves = [run.curve for run in runs]
         order, colours = range(len(runs)), style.SERIES
         if len(runs) > len(colours):  # The colour then runs with what differs most.
             values = max(differences(runs).values(), key=lambda each: len({*each}), default=order)
             if all(isinstance(value, int | float) for value in values):
                 order = np.argsort(values, kind="stable")
             colours = colormaps["turbo"](np.linspace(0.04, 0.96, len(runs)))
-        room = _LEGEND_LINES // len(self.axes)
+        room = max(int(_LINES_AN_INCH * ax.bbox.height / self.figure.dpi), 2)
         named = np.linspace(0, len(runs) - 1, min(len(runs), room)).round()
         names, is_mixed = labels(runs), len({run.start.get("simulated") for run in runs}) > 1
         for rank, (index, colour) in enumerate(zip(order, colours, strict=False)):
@@ -141,8 +142,7 @@ class Overlay(Comparison):
             look: Any = {"color": colour, "linewidth": 1.3 if len(runs) < 6 else 0.9}
             ax.plot(curve.x, curve.y, marker="." if len(curve.x) == 1 else "", label=name, **look)
         ax.set(xlabel=curves[0].x_label, ylabel=curves[0].y_label)
-        if len({curve.logarithmic for curve in curves}) == 1:
-            style.logarithmic(ax, curves[0].logarithmic)
+        style.logarithmic(ax, min(curve.logarithmic for curve in curves))
         if curves[0].x_label == FREQUENCY:
             skip_gaps(ax, np.concatenate([curve.x for curve in curves]))
         place = {} if self._given else {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}

@@ -80,7 +80,7 @@ def summarise_trials(
         outdated=len(rows) - len(current),
         drift=drift,
         drift_uncertainty=drift_uncertainty,
-        front=_front(space, goal, searched),
+        front=front_of(space, goal, searched),
     )
     ending = Ending(Judge(space, goal, searched), current, target)
     if resting := ending.resting():
@@ -327,7 +327,8 @@ def _measured(space: Space, rows: Sequence[Row]) -> dict[str, float]:
     return means
 
 
-def _front(space: Space, goal: Goal, rows: Sequence[Row]) -> dict[str, tuple[float, ...]]:
+def front_of(space: Space, goal: Goal, rows: Sequence[Row]) -> dict[str, tuple[float, ...]]:
+    """The trials on the front of two objectives, as a column for each and for each parameter."""
     feasible = [row for row in rows if is_feasible(row)] if goal.has_front else []
     if not feasible:
         return {}

@@ -66,6 +66,19 @@ def test_a_run_that_breaks_off_anywhere_still_draws(shown, plan):
     assert any(ax.has_data() for ax in view.axes.values())
 
 
+def test_one_run_of_every_plan_is_overlaid_or_named(shown):
+    view, lone = callbacks.Overlay.unshown(), callbacks.Overlay(ax := new_axes())
+    for plan in PLANS:
+        feed(view.follow, shown[plan].documents)
+    view.refresh()
+    drawn = sum(len(each.lines) for each in view.axes.values())
+    assert drawn == len(PLANS) - view.left_out().count("Scan") > len(PLANS) - 5
+    assert min(each.bbox.height for each in view.axes.values()) > 1.3 * view.figure.dpi
+    for plan in ("hanle_1d", "raster_odmr"):
+        feed(lone, shown[plan].documents)
+    assert len(ax.lines) == 1 and lone.left_out().startswith("no axes for Scan")
+
+
 def test_the_spectrum_is_the_average_with_the_plans_own_fit(shown, shown_archive):
     run = shown["raster_odmr"]
     raw = {key: rows.reshape(4, 60) for key, rows in shown_archive.columns(run.uid).items()}
