@@ -21,7 +21,7 @@ class AdaptivePlot(View):
     """Panels: `spectrum`, `choices` (where each point went), `uncertainty` and `field`."""
 
     kind = "adaptive ODMR"
-    grid: ClassVar = {"width_ratios": (2.4, 1), "wspace": 0.22, "hspace": 0.15}
+    grid: ClassVar = {"width_ratios": (2.4, 1)}
     panels: ClassVar = [["spectrum", "field"], ["choices", "uncertainty"]]
     stacked = ("spectrum", "choices")
     keeps = ("primary",)

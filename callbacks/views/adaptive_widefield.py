@@ -20,9 +20,6 @@ class AdaptiveWidefieldPlot(WidefieldPlot):
 
     def arrange(self, axes: dict[str, Axes]) -> None:
         super().arrange(axes)
-        left, _, width, _ = axes["spectrum"].get_position().bounds
-        _, bottom, _, height = axes["chosen"].get_position().bounds
-        axes["chosen"].set_position((left, bottom, width, height))
         axes["chosen"].sharex(axes["spectrum"])
 
     def sweeps_done(self) -> int:

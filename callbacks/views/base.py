@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import matplotlib
 import numpy as np
@@ -15,7 +15,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
-from matplotlib.gridspec import GridSpec, SubplotSpec
+from matplotlib.layout_engine import TightLayoutEngine
 
 from .. import gui
 from ..budget import DRAWING_SHARE, FITTING_SHARE, Budget
@@ -25,8 +25,7 @@ from . import style
 
 Layout = list[list[str]]
 _GLOBAL_SETTINGS = threading.RLock()
-# The share of a figure's width that stays free beside its labels.
-_EDGE = 0.008
+_HEADING_IN = 0.75
 _TAG: dict[str, Any] = {"color": style.FIT, "size": 8, "weight": "bold"}
 
 
@@ -60,6 +59,7 @@ class View(RunFollower):
     #: Names its window, which the next run with a view of this kind takes over.
     kind: ClassVar[str] = "plot"
     size_in: ClassVar[tuple[float, float]] = (10.0, 6.4)
+    #: For `subplot_mosaic`, such as its `width_ratios`.
     grid: ClassVar[dict[str, Any]] = {}
     #: The `layout`, if it is the same for every run.
     panels: ClassVar[Layout] = []
@@ -169,8 +169,15 @@ class View(RunFollower):
                 self._head()
             for name, ax in self.axes.items():
                 self._paint(name, ax)
-            if self.stop and not self._given:
-                self._keep_labels_in()
+            # Only now and then, since it doubles the time of a draw.
+            if self.axes and not self._given and (self.stop or self._spacing.due):
+                with self._spacing.spend():
+                    top = 1 - _HEADING_IN / self.figure.get_figheight()
+                    # Always from the same margins, so that a replay ends as the live figure did.
+                    self.figure.subplots_adjust(0.1, 0.1, 0.9, top, 0.4, 0.4)
+                    TightLayoutEngine(pad=1.0, w_pad=1.8, rect=(0, 0, 0.99, top)).execute(
+                        self.figure
+                    )
 
     def colour_bar(self, ax: Axes, image: ScalarMappable, label: str) -> None:
         """Put a colour bar beside `ax`, or update the one that is there.
@@ -191,7 +198,9 @@ class View(RunFollower):
         self._colour_bars[ax].update_normal(image)
         self._colour_bars[ax].set_label(label)
 
-    def show_grid(self, ax: Axes, x: Any, y: Any, values: Any, label: str, **look: Any) -> None:
+    def show_grid(
+        self, ax: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, label: str, **look: Any
+    ) -> None:
         """Draw rows that lie on a grid as an image with a colour bar. Of repeats, the last shows.
 
         Parameters
@@ -236,29 +245,10 @@ class View(RunFollower):
         self._laid_out, self._colour_bars, self.axes = wanted, {}, {}
         if not wanted[1]:
             return
-        # Fixed margins, because a layout engine would double the time of every draw.
-        margins = {"left": 0.09, "right": 0.97, "top": 0.84, "bottom": 0.08}
-        grid = margins | {"wspace": 0.25, "hspace": 0.35} | self._spacing(wanted[1])
         mosaic: Any = wanted[1]
-        self.axes = self.figure.subplot_mosaic(mosaic, gridspec_kw=grid)
+        self.axes = self.figure.subplot_mosaic(mosaic, gridspec_kw=self.grid)
+        self._spacing = Budget(FITTING_SHARE, 2.0)
         self.arrange(self.axes)
-
-    def _spacing(self, layout: Layout) -> dict[str, Any]:
-        """The `grid`, which a view whose panels vary in number may fit to them."""
-        return self.grid
-
-    def _keep_labels_in(self) -> None:
-        """Widen the margins if long numbers push a label past the figure's edge."""
-        boxes = [box for ax in self.axes.values() if (box := ax.get_tightbbox())]
-        if not boxes or not (grid := next(iter(self.axes.values())).get_gridspec()):
-            return
-        width, now = self.figure.bbox.width, grid.get_subplot_params(self.figure)
-        left = max(_EDGE - min(box.x0 for box in boxes) / width, 0)
-        right = max(_EDGE + max(box.x1 for box in boxes) / width - 1, 0)
-        if 0 < left + right < (now.right - now.left) / 2 and isinstance(grid, GridSpec):
-            grid.update(left=now.left + left, right=now.right - right)
-            for ax in self.axes.values():
-                ax.set_subplotspec(cast(SubplotSpec, ax.get_subplotspec()))
 
     def _head(self) -> None:
         title, line, bad = self.heading()

@@ -15,7 +15,6 @@ class FocusPlot(RowsView):
 
     kind = "focus"
     size_in = (9.6, 4.8)
-    grid: ClassVar = {"wspace": 0.6, "left": 0.08, "bottom": 0.12, "top": 0.82}
     panels: ClassVar = [["plane", "depth"]]
 
     def draw_plane(self, ax: Axes) -> None:

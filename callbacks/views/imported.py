@@ -1,7 +1,5 @@
 """The view of an OPM's sweep or noise record that came from another tool's file."""
 
-from typing import ClassVar
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -22,7 +20,6 @@ class ImportedRecordPlot(View):
     """Panels: `channel1` and so on as recorded, over `noise`, or over `resonance` and `line`."""
 
     kind = "imported record"
-    grid: ClassVar = {"wspace": 0.7, "hspace": 0.5, "left": 0.1}
     main_panel = "main"
 
     def begin(self) -> None:

@@ -28,7 +28,6 @@ class OdmrPlot(View):
 
     kind = "ODMR"
     grid: ClassVar = {"height_ratios": (3, 1, 2), "width_ratios": (3, 1)}
-    grid |= {"hspace": 0.12, "wspace": 0.08}
     panels: ClassVar = [["spectrum", "field"], ["residuals", "field"], ["waterfall", "."]]
     stacked = ("spectrum", "residuals", "waterfall")
 

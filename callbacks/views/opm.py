@@ -1,7 +1,5 @@
 """The view of the zero-field magnetometer's plans."""
 
-from typing import ClassVar
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -32,7 +30,6 @@ class OpmPlot(View):
     """
 
     kind = "OPM"
-    grid: ClassVar = {"wspace": 0.55, "hspace": 0.42, "right": 0.9}
     main_panel = "main"
 
     def begin(self) -> None:

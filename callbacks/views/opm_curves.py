@@ -14,7 +14,6 @@ from .base import Curve, View
 class _CurvePlot(View):
     """Two panels over one axis, for the few rows of `primary`."""
 
-    grid: ClassVar = {"hspace": 0.12}
     keeps = ("primary",)
 
     def _columns(self, *keys: str) -> np.ndarray:

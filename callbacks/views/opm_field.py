@@ -26,7 +26,7 @@ class FieldPlot(View):
 
     kind = "OPM field"
     size_in = (10.0, 7.0)
-    grid: ClassVar = {"width_ratios": (1.9, 1), "wspace": 0.27, "hspace": 0.36}
+    grid: ClassVar = {"width_ratios": (1.9, 1)}
     panels: ClassVar = [["trace", "noise"], ["record", "allan"]]
 
     def begin(self) -> None:

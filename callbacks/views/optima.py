@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 from itertools import chain, cycle
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,7 +63,6 @@ class OptimaPlot(Comparison):
 
     kind = "optima"
     size_in = (11.0, 9.0)
-    grid: ClassVar = {"top": 0.9, "bottom": 0.06, "left": 0.07, "hspace": 0.45, "wspace": 0.28}
     main_panel = "progress0"
     follower = _Optimum
 

@@ -1,7 +1,7 @@
 """The view of an optimisation."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "check": {"marker": "D", "color": style.MUTED, "mfc": "none"},
     "final": {"marker": "*", "color": style.GOOD, "ms": 11, "mew": 0, "zorder": 3},
 }
-_COST_NAMES = {"ft_per_rthz": "noise floor", "ut_per_rthz": "sensitivity"}
+_COST_NAMES = {"ft_per_rthz": "noise floor", "ut_per_rthz": "sensitivity", "<lambda>": "cost"}
 
 
 def axis_label(name: str, beside: Collection[str] = ()) -> str:
@@ -59,7 +59,6 @@ class OptimisationPlot(View):
     """
 
     kind = "optimisation"
-    grid: ClassVar = {"hspace": 0.6, "wspace": 0.25}
     main_panel = "cost"
     news = ("primary", "result")
 

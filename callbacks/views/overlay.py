@@ -35,6 +35,9 @@ class Comparison(View):
             run.follow(name, doc)
         super().follow(name, doc)
 
+    def arrange(self, axes: dict[str, Axes]) -> None:
+        self.figure.set_figheight(max(self.size_in[1], _PANEL_IN * len(self.layout()) + 0.8))
+
     @property
     def simulated(self) -> bool:
         return any(run.start.get("simulated") for run in self.runs)
@@ -111,10 +114,6 @@ class Overlay(Comparison):
     def draw_kind(self, ax: Axes, number: int) -> None:
         for runs in self._kinds()[number : number + 1]:
             self._draw(ax, runs)
-
-    def _spacing(self, layout: Layout) -> dict[str, Any]:
-        self.figure.set_figheight(height_in := max(self.size_in[1], _PANEL_IN * len(layout) + 0.8))
-        return {"right": 0.68, "top": 1 - 0.85 / height_in, "bottom": 0.6 / height_in}
 
     def _kinds(self) -> list[list[Any]]:
         """The runs, grouped by what the axes of their curves show."""

@@ -34,7 +34,7 @@ class PulsedPlot(RowsView):
     """Panels: `signal` (the mean at each setting, with its fit) and `residuals`."""
 
     kind = "pulsed"
-    grid: ClassVar = {"height_ratios": (3, 1), "hspace": 0.1, "left": 0.12, "bottom": 0.1}
+    grid: ClassVar = {"height_ratios": (3, 1)}
     panels: ClassVar = [["signal"], ["residuals"]]
     stacked = ("signal", "residuals")
 
@@ -123,7 +123,6 @@ class ReadoutPlot(RowsView):
     """Panel: `arrivals`, the photons from each spin state against time, and the best window."""
 
     kind = "readout"
-    grid: ClassVar = {"left": 0.12, "bottom": 0.1}
     panels: ClassVar = [["arrivals"]]
 
     def draw_arrivals(self, ax: Axes) -> None:
@@ -145,7 +144,6 @@ class ConfocalPlot(RowsView):
 
     kind = "confocal"
     size_in = (7.4, 6.6)
-    grid: ClassVar = {"left": 0.1, "right": 0.84, "top": 0.87}
     panels: ClassVar = [["image"]]
 
     def draw_image(self, ax: Axes) -> None:

@@ -1,7 +1,5 @@
 """The view of stock plans such as `count`, `scan` and `grid_scan`, and of a user's own."""
 
-from typing import ClassVar
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -20,7 +18,6 @@ class ScanPlot(View):
 
     kind = "scan"
     size_in = (8.0, 5.6)
-    grid: ClassVar = {"left": 0.14, "right": 0.88, "bottom": 0.1, "wspace": 0.7, "hspace": 0.5}
     main_panel = "first"
 
     def begin(self) -> None:
@@ -47,7 +44,7 @@ class ScanPlot(View):
         return [names] if self._is_map and names else [[name] for name in names]
 
     def curve(self) -> Curve | None:
-        if not self._fields.numbers:
+        if not self._fields.numbers or self._is_map:
             return None
         names = self._fields.scanned[-1], self._fields.numbers[0]
         x, y = (self._history.means()[self._columns.index(name)] for name in names)

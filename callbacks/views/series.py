@@ -1,7 +1,5 @@
 """The view of a series: its results against the setting, and a map of its curves."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -14,7 +12,6 @@ from .broken_axis import finely, skip_gaps
 _MOST_PANELS, _USUAL_PANELS = 9, 6
 _MOST_MAP_ROWS = 400
 _MOST_ERROR_BARS = 200
-_GAP = 0.125  # Between columns, as a share of the figure.
 
 
 class SeriesPlot(View):
@@ -22,7 +19,6 @@ class SeriesPlot(View):
 
     kind = "series"
     size_in = (12.0, 6.8)
-    grid: ClassVar = {"left": 0.07, "right": 0.92, "top": 0.85, "hspace": 0.25}
     main_panel = "first"
     keeps, news = ("primary",), ("primary", "result")
 
@@ -83,10 +79,6 @@ class SeriesPlot(View):
         if self.units("x", "curves") == "MHz":
             skip_gaps(ax, x)
         ax.set(xlabel=self._label("x", "curves"), ylabel=self._label(across))
-
-    def _spacing(self, layout: Layout) -> dict[str, Any]:
-        columns, width = len(layout[0]), self.grid["right"] - self.grid["left"]
-        return self.grid | {"wspace": columns * _GAP / (width - (columns - 1) * _GAP)}
 
     def _across(self) -> str:
         """The last setting; or the time, if there is none, or if it has just one value."""

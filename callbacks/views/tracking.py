@@ -26,7 +26,7 @@ class TrackingPlot(View):
     """
 
     kind = "tracking"
-    grid: ClassVar = {"width_ratios": (2.2, 1), "wspace": 0.25, "hspace": 0.2}
+    grid: ClassVar = {"width_ratios": (2.2, 1)}
     main_panel = "field"
     stacked = ("change1", "change2", "change3", "splitting")
 
@@ -59,8 +59,8 @@ class TrackingPlot(View):
 
     def layout(self) -> Layout:
         series = [*(f"change{n + 1}" for n in range(len(self._origins_mt) or 3)), "splitting"]
-        beside = np.repeat(["noise", ".", "allan"], [2 * len(series) - 1, 2, 2 * len(series) - 1])
-        return np.c_[np.repeat(series, 4), beside].tolist()
+        beside = ("noise" if 2 * row < len(series) else "allan" for row in range(len(series)))
+        return [[*pair] for pair in zip(series, beside, strict=True)]
 
     def fit(self) -> None:
         if self._block and self._origins_mt:

@@ -28,7 +28,6 @@ class WidefieldPlot(View):
 
     kind = "wide-field ODMR"
     size_in = (12.0, 6.2)
-    grid: ClassVar = {"left": 0.05, "right": 0.94, "wspace": 0.5, "hspace": 0.4}
     panels: ClassVar = [[*_MAP_PANELS], ["frame", "spectrum", "spectrum", "spectrum"]]
     main_panel = "map3"
     keeps = ("primary",)
@@ -55,9 +54,6 @@ class WidefieldPlot(View):
     def arrange(self, axes: dict[str, Axes]) -> None:
         for name in _MAP_PANELS[1:]:
             axes[name].yaxis.label.set_visible(False)
-        # Leave room for the frame's colour bar.
-        left, bottom, width, height = axes["spectrum"].get_position().bounds
-        axes["spectrum"].set_position((left + 0.05, bottom, width - 0.02, height))
 
     def sweeps_done(self) -> int:
         """The preview is fitted again whenever this has grown."""
