@@ -88,6 +88,24 @@ def simulated(rng, count, names=FITS):
                 )
 
 
+def harder(rng, count):
+    print("Hyperfine lines, weak pulses and noise")
+    for nitrogen, told, detuning in (
+        *((each, told, 0) for each in (14, 15) for told in (None, each)),
+        *((each, None, 1) for each in (14, 15)),
+    ):
+        made = [traces.hyperfine_rabi(rng, nitrogen, detuning) for _ in range(count // 6)]
+        results = [pulsed.fit_rabi(*each[:2], nitrogen=told) for each in made]
+        name = f"Ω, N{nitrogen}, told {told}, δ/Ω {detuning}"
+        report(name, results, [each.truth for each in made], "rabi_mhz", "rabi_error_mhz")
+    for name, kind, make in (
+        ("weak Ramsey pulses", "ramsey", traces.weak_ramsey),
+        ("noisy decays", "decay", lambda rng: traces.decay(rng, (6, 20))),
+    ):
+        made, (fit, *fields) = [make(rng) for _ in range(count // 2)], FITS[kind]
+        report(name, [fit(*each[:2]) for each in made], [each.truth for each in made], *fields)
+
+
 def impostors(rng, count):
     print("Traces with no spin in them that are ok. Target: none")
     for kind in ("noise", "slope", "bend", "step", "steps", "walk", "spike"):
@@ -152,6 +170,18 @@ def information_limit(*_):
             least = shares @ influence(any_us, shares, time_us, exponent) ** 2
             gain = swept @ influence(sweep_us, swept, time_us, exponent) ** 2 / least
             print(f"    exponent {exponent}, {time_us} µs: {gain:.1f} times")
+    print("The same for one Ramsey line of unknown phase, over the best uniform sweep")
+    for t2_star_us in (0.7, 3, 12):
+        tau_us = np.linspace(0, 2 * t2_star_us, 400)
+        costs, weights = tau_us + OVERHEAD_US, np.exp(-2 * (tau_us / t2_star_us) ** 2)
+        # The best two delays, both where the fringe is steepest. A sweep gets half of that slope².
+        spreads = np.sqrt(costs / weights)
+        best = np.max((tau_us / (spreads[0] + spreads)) ** 2)
+        swept = max(
+            np.cov(tau_us[:n], aweights=weights[:n], ddof=0) * weights[:n].sum() / costs[:n].sum()
+            for n in range(100, 400)
+        )
+        print(f"    T2* of {t2_star_us} µs: {2 * best / swept:.1f} times")
 
 
 def adaptive_decays(rng, count):
@@ -194,26 +224,28 @@ def adaptive_decays(rng, count):
 
 
 def wrong_forms(rng, count):
-    print("Adaptive T1 on other forms: how many reach ok at 5 %")
+    print("Adaptive T1 on other forms: how many reach ok at 10 %, with the exponent held and free")
     forms = {
         "exponent 2": lambda u: np.exp(-(u**2)),
         "exponent 0.5": lambda u: np.exp(-(u**0.5)),
         "two times, 8 apart": lambda u: (np.exp(-u * 2.83) + np.exp(-u / 2.83)) / 2,
         "a floor of 0.25": lambda u: 0.25 + 0.75 * np.exp(-u),
+        "the right form": lambda u: np.exp(-u),
         "no signal": lambda u: 0 * u,
         "no decay": lambda u: 1 + 0 * u,
     }
+
+    def done(fit):
+        return fit.time_constant_error_us < 0.1 * fit.time_constant_us
+
     for name, form in forms.items():
-        passed = 0
-        for time_us in np.geomspace(30, 1000, count // 30):
-            model = pulsed.AdaptiveDecay(RANGE_US, OVERHEAD_US, 1, int(rng.integers(2**32)))
-
-            def done(fit):
-                return fit.time_constant_error_us < 0.05 * fit.time_constant_us
-
-            signal = lambda t, form=form, time_us=time_us: form(t / time_us)  # noqa: E731
-            passed += done(measure(model, rng, signal, done, 40_000, limit_s=20 * time_us)[1])
-        print(f"{name:20} {passed} of {count // 30}")
+        passed = {1: 0, None: 0}
+        for held in passed if "floor" in name or "right" in name else [1]:
+            for time_us in np.geomspace(30, 1000, count // 15):
+                model = pulsed.AdaptiveDecay(RANGE_US, OVERHEAD_US, held, int(rng.integers(2**32)))
+                signal = lambda t, form=form, time_us=time_us: form(t / time_us)  # noqa: E731
+                passed[held] += done(measure(model, rng, signal, done, 20_000, 4, 6 * time_us)[1])
+        print(f"{name:20} {passed} of {count // 15}")
 
 
 def adaptive_ramsey(rng, count):
@@ -330,6 +362,7 @@ def measured(*_):
 PARTS = (
     measured,
     simulated,
+    harder,
     impostors,
     information_limit,
     adaptive_decays,

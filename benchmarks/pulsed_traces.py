@@ -51,6 +51,18 @@ def rabi(rng, periods=None, points_per_period=None):
     return Trace(time_ns, counted(rng, flipped, log_uniform(rng, 10, 60)), period_ns)
 
 
+def hyperfine_rabi(rng, nitrogen, detuning=0.0):
+    """The mean over the nitrogen's lines. The truth is the Rabi frequency of their centre."""
+    drive_mhz = log_uniform(rng, 2.5, 30)
+    time_us = np.linspace(0, log_uniform(rng, 2, 8) / drive_mhz, int(rng.integers(60, 120)))
+    lines_mhz = detuning * drive_mhz + np.array(LINES_MHZ[nitrogen])
+    flips = np.abs(turned(drive_mhz, lines_mhz, np.maximum(time_us - 0.003, 0)[:, None])[1]) ** 2
+    relaxed = np.exp(-rng.uniform(0, 1) * time_us / time_us[-1])
+    level = np.mean(0.5 * drive_mhz**2 / (drive_mhz**2 + lines_mhz**2))
+    signal = counted(rng, level + (flips.mean(axis=1) - level) * relaxed, log_uniform(rng, 15, 80))
+    return Trace(1e3 * time_us, signal, np.hypot(drive_mhz, lines_mhz.mean()))
+
+
 def ramsey_flipped(tau_us, detuning_mhz, t2_star_us, nitrogen, pulse_us, lorentzian=False):
     """Two real π/2 pulses, on spins spread over the hyperfine lines and a static field."""
     spread = np.zeros(1) if lorentzian else NORMAL * np.sqrt(2) / (2 * np.pi * t2_star_us)
@@ -73,14 +85,22 @@ def ramsey(rng):
     return Trace(1e3 * tau_us, counted(rng, flipped, log_uniform(rng, 15, 60)), detuning_mhz)
 
 
-def decay(rng):
+def weak_ramsey(rng):
+    """Pulses of 0.5 to 3 MHz, which drive the hyperfine lines unequally, at any detuning."""
+    detuning_mhz, tau_us = rng.uniform(0, 7), np.linspace(0, 4, 120)
+    spin = detuning_mhz, rng.uniform(1.5, 4), rng.choice([14, 15]), 0.25 / log_uniform(rng, 0.5, 3)
+    signal = counted(rng, ramsey_flipped(tau_us, *spin), log_uniform(rng, 15, 100))
+    return Trace(1e3 * tau_us, signal, detuning_mhz)
+
+
+def decay(rng, clarities=(15, 80)):
     """The stretched exponential is the definition of T, so only the noise and axes are its own."""
     time_us, exponent = log_uniform(rng, 1, 5000), rng.choice([0.7, 1, 1, 1.5, 2, 3])
     longest_us, points = time_us * rng.uniform(3, 6) ** (1 / exponent), int(rng.integers(25, 80))
     spaced = np.geomspace if exponent <= 1 and rng.random() < 0.6 else np.linspace
     delays_us = spaced(longest_us / 500, longest_us, points)
     left = stats.weibull_min.sf(delays_us, exponent, scale=time_us)
-    return Trace(delays_us, counted(rng, 1 - left, log_uniform(rng, 15, 80)), time_us)
+    return Trace(delays_us, counted(rng, 1 - left, log_uniform(rng, *clarities)), time_us)
 
 
 def echo(rng):

@@ -17,13 +17,14 @@ _FEWEST_DELAYS = 7
 _PRIOR_INFORMATION = np.array([0.5, 0.05, 3.0])
 # The best two or three delays would fit any curve. So shares of the time go to an early and a late
 # stretch of (t/T)^p. The pulsed benchmark's wrong forms set them.
-_CHECKS = ((0.12, 0.35, 0.05), (1.6, 2.6, 0.13))
-# While another form lowers χ² by the first of these, the shares grow. Past the second, nothing
-# is ok.
+_CHECKS = ((0.12, 0.35, 0.05), (1.8, 3.2, 0.13))
+# The shares grow while another form lowers χ² by the first of these, or a floor could not yet be
+# seen. Past the second, nothing is ok.
 _DOUBT, _MAX_DOUBT = 2.0, 4.0
 _SHARE_IN_DOUBT = 3.0
-# With the exponent held, half and twice it must be so much worse in χ², and so must a floor.
-_RULED_OUT, _FLOOR, _FLOOR_RULED_OUT = 4.0, 0.25, 1.0
+# A floor at this share of the height must be so much worse in χ², and so must half and twice an
+# exponent that is held. By chance a wrong form gets that far once in exp(χ²/2) runs.
+_FLOOR, _RULED_OUT = 0.25, 8.0
 _UNCHECKED = "the decay's form is not yet checked"
 _LOCATED = 0.4  # the spread in the time constant's logarithm below which checks begin
 _MAX_EXPONENT_ERROR = 0.3  # of its logarithm, for the form to count as checked
@@ -115,7 +116,7 @@ class AdaptiveDecay(AdaptiveDelays):
         is_located, middle = log_times.std() < _LOCATED, _SAMPLES // 2
         if is_located:
             spent = weights * self._costs_us
-            total = spent.sum() * (_SHARE_IN_DOUBT if self._doubt(slopes[middle]) > _DOUBT else 1)
+            total = spent.sum() * (_SHARE_IN_DOUBT if self._is_in_doubt(slopes[middle]) else 1)
             for first, last, share in _CHECKS:
                 checks = np.flatnonzero((decayed[middle] > first) & (decayed[middle] < last))
                 if checks.size and spent[checks].sum() < share * total:
@@ -128,8 +129,8 @@ class AdaptiveDecay(AdaptiveDelays):
             worth[weights > 0] = -1
         return int(worth.argmax())
 
-    def _doubt(self, slopes: np.ndarray) -> float:
-        """The fall in χ² from freeing the exponent or the baseline, to first order."""
+    def _is_in_doubt(self, slopes: np.ndarray) -> bool:
+        """Whether the exponent or the baseline needs checking, to first order."""
         basis = np.vstack([slopes, np.ones(slopes.shape[1])])
         information, overlaps = (basis * self._weights) @ basis.T, basis @ self._sums
         information += np.diag(1e-9 * np.diag(information) + 1e-300)
@@ -137,7 +138,8 @@ class AdaptiveDecay(AdaptiveDelays):
         shared = np.linalg.solve(information[fitted, fitted], information[fitted])
         left = np.diag(information) - (information[fitted] * shared).sum(axis=0)
         unexplained = overlaps - overlaps[fitted] @ shared
-        return float(np.max(unexplained[self._fitted :] ** 2 / left[self._fitted :]))
+        gains = unexplained[self._fitted :] ** 2 / left[self._fitted :]
+        return gains.max() > _DOUBT or left[-1] * (_FLOOR * slopes[1, 0]) ** 2 < 1.5 * _RULED_OUT
 
 
 def _require_form_checked(curve: Curve) -> None:
@@ -145,11 +147,10 @@ def _require_form_checked(curve: Curve) -> None:
     require(free.error("log_power") < _MAX_EXPONENT_ERROR, _UNCHECKED)
     doubt = max(each.gain_over(curve) for each in (free, curve.freed(level=curve.values["level"])))
     require(doubt < _MAX_DOUBT, "the readings hint at another exponent, or at a baseline")
+    rivals = [curve.held(level=curve.values["level"] + _FLOOR * curve.values["height"])]
     if (log_power := curve.fixed.get("log_power")) is not None:
-        rivals = (curve.held(log_power=log_power + step) for step in np.log([0.5, 2]))
-        require(min(map(curve.gain_over, rivals)) > _RULED_OUT, _UNCHECKED)
-        floor = curve.values["level"] + _FLOOR * curve.values["height"]
-        require(curve.gain_over(curve.held(level=floor)) > _FLOOR_RULED_OUT, _UNCHECKED)
+        rivals += [curve.held(log_power=log_power + step) for step in np.log([0.5, 2])]
+    require(min(map(curve.gain_over, rivals)) > _RULED_OUT, _UNCHECKED)
 
 
 def _geometric(first: float, last: float, per_decade: int) -> np.ndarray:

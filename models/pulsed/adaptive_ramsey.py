@@ -73,15 +73,15 @@ class AdaptiveRamsey(AdaptiveDelays):
         RamseyFit
             As from `fit_ramsey`. It is ok only once no other detuning fits about as well.
         """
-        return self._fit()[0]
+        return self._fit(self._isotopes)[0]
 
-    def _fit(self) -> tuple[ramsey.RamseyFit, Curve]:
+    def _fit(self, neighbours: list[int]) -> tuple[ramsey.RamseyFit, Curve]:
         delay_us, signal, noise = self._rows
         trace = Trace(np.multiply(delay_us, 1e3), signal, noise, ramsey.FEWEST_POINTS)
         # Beyond the range too, so that a larger detuning is found rather than an alias of it.
         highest = 1.5 * self._max_mhz * trace.reach / 1e3
         candidates = ramsey.fringe_candidates(trace, highest, self._isotopes, count=5)
-        return ramsey.judged(candidates, self._isotopes, swept=False), candidates[0]
+        return ramsey.judged(candidates, neighbours, swept=False), candidates[0]
 
     def _update(self, delay_us: np.ndarray, signal: np.ndarray, weight: np.ndarray) -> None:
         spent = self._weights @ self._costs_us
@@ -89,7 +89,7 @@ class AdaptiveRamsey(AdaptiveDelays):
             return
         self._fitted_at = spent
         try:
-            self._plan(*self._fit())
+            self._plan(*self._fit([]))  # Faint neighbours will show as it goes on.
         except Refusal:
             self._choices = np.empty(0, int)
 

@@ -19,6 +19,10 @@ _MOST_LEFT = 0.3  # of the height at the last point, if the baseline is unknown
 _LEAST_LEFT = 0.5  # of the height at the first point
 _MAX_MISFIT = 0.15
 _MIN_EVIDENCE = 0.0  # Any decay is much like drift, so it only has to be the likelier.
+# A cubic can follow most decays, so it tells against one only if it is clearly better in χ². But
+# with nothing held, a decay that has not levelled off can follow any bend, and has to beat it.
+_OVER_CUBIC, _LEVELLED, _OVER_ANY_BEND = -5.0, 0.15, 2.0
+_UNFINISHED = "the signal has not finished decaying, and may be drift: measure to longer delays"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,10 +130,7 @@ def require_both_ends(curve: Curve) -> None:
     values = curve.values
     with np.errstate(over="ignore", invalid="ignore"):
         left = remaining(curve.trace.x, values["log_time"], values["log_power"])
-    require(
-        left[-1] < (_MOST_LEFT if "level" in curve.free else 2 * _MOST_LEFT),
-        "the signal has not finished decaying, and may be drift: measure to longer delays",
-    )
+    require(left[-1] < (_MOST_LEFT if "level" in curve.free else 2 * _MOST_LEFT), _UNFINISHED)
     require(
         left[0] > _LEAST_LEFT and np.sum((left > 0.05) & (left < 0.95)) >= 2,
         "the signal falls in a step, between the points: measure at shorter or finer delays",
@@ -188,9 +189,10 @@ def judged(curve: Curve, *, swept: bool) -> Curve:
         evidence.require_better_than_drift(
             curve, "a decay", degree=1, over_steps=_MIN_EVIDENCE, over_walk=_MIN_EVIDENCE
         )
-        # A cubic can follow most decays, so it tells against one only if it is clearly better.
         cubic = evidence.advantage(curve, evidence.polynomial(curve.trace, 3))
-        require(cubic > -evidence.MIN_GAIN, "drift explains the signal better than a decay does")
+        left = remaining(curve.trace.x[-1], curve.values["log_time"], curve.values["log_power"])
+        require(cubic > _OVER_CUBIC, "drift explains the signal better than a decay does")
+        require(cubic > _OVER_ANY_BEND or left < _LEVELLED or bool(curve.fixed), _UNFINISHED)
         evidence.require_explained(curve, "a decay", _MAX_MISFIT)
     else:
         evidence.require_within_noise(curve, "one decay")

@@ -13,7 +13,7 @@ from .trace import Curve, Trace, TraceFit, finding, no_values, require
 
 _FEWEST_POINTS = 12
 _MOST_DIPS = 6
-_POINTS_OF_A_SHAPE = 7  # across a dip; with fewer it is no different from a step down and up
+_POINTS_OF_A_SHAPE = 7  # across a dip; with fewer it is hardly different from steps
 _MOST_CENTRES = 300
 FWHM_PER_SIGMA = 2.3548
 
@@ -75,7 +75,8 @@ def fit_dips(spacing_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | Non
     smooth = trace.fit(_dips, {"level": 0, "slope": 0, "bend": 0}, lobes=0, fill=0)
     curve = _with_another(smooth, 0)
     lobed = curve.held(lobes=1.0)
-    curve = evidence.preferred(curve, lobed, curve.freed(fill=0.2), lobed.freed(fill=0.2))[0]
+    curves = evidence.preferred(curve, lobed, curve.freed(fill=0.2), lobed.freed(fill=0.2))
+    curve = next(each for each in curves if each.values["fill"] < 2)  # Or else it is two dips.
     sign = np.sign(_table(curve)[0, 0])
     for _ in range(min(_MOST_DIPS, trace.size // _FEWEST_POINTS) - 1):
         more = _with_another(curve, sign)
@@ -100,8 +101,8 @@ def fit_dips(spacing_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | Non
     # A random walk follows any side lobes that the fit leaves, so only a shallow dip must beat it.
     is_shallow = abs(heights[0]) < 15 * np.std(curve.residual)
     over_walk = 2 * evidence.MIN_EVIDENCE if is_shallow else -np.inf
-    steps = 3 if fwhm > _POINTS_OF_A_SHAPE * trace.step else 1
-    evidence.require_better_than_drift(curve, "a dip", steps=steps, over_walk=over_walk)
+    over_steps = evidence.MIN_EVIDENCE * (fwhm > _POINTS_OF_A_SHAPE * trace.step)
+    evidence.require_better_than_drift(curve, "a dip", over_steps=over_steps, over_walk=over_walk)
     evidence.require_explained(curve, "a set of dips")
     dip_ns, error_ns = centres[0] * trace.reach, curve.error(f"centre{order[0]}") * trace.reach
     # The filter of N pulses peaks 6/(πN²) past the field's spacing, and is 1.77/N wide.

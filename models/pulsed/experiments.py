@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
 
 #: By the field that holds the axis in a run.
 SWEEPS = {
-    "pulse_ns": Sweep("Microwave pulse (ns)", fit_rabi),
+    "pulse_ns": Sweep("Microwave pulse (ns)", fit_rabi, ("nitrogen",)),
     "tau_ns": Sweep("Free precession (ns)", fit_ramsey, ("nitrogen",)),
     "delay_us": Sweep("Delay (µs)", fit_decay, ("exponent", "baseline")),
     "echo_us": Sweep("Whole free precession, 2τ (µs)", fit_echo, ("exponent", "baseline")),

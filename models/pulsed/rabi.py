@@ -1,22 +1,23 @@
 """Rabi oscillations: the period, and the pulses that turn the spin by π and π/2."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..formatting import with_error
-from ..nv.hamiltonian import HYPERFINE_OFFSETS_MHZ
 from ..results import HIDDEN, HIDDEN_SIGNAL, Quantity
 from . import evidence
 from .periodogram import decay_rates, require_sampled, strongest_tones
+from .ramsey import OUTERMOST_MHZ, isotopes_to_try
 from .trace import Curve, Parameters, Trace, TraceFit, finding, require
 
 _WHAT = "a Rabi oscillation"
 _FEWEST_POINTS = 10
 _FEWEST_BEATS = 0.15
+_RMS_MHZ = {14: OUTERMOST_MHZ[14] * np.sqrt(2 / 3), 15: OUTERMOST_MHZ[15], 0: 0.0}
+_MAX_PATTERN = 2.0  # in σ, of the likeness of neighbouring residuals
 # Switches lose the start of a pulse more often than they add to it: in periods, the most gained.
 _MOST_GAINED = 0.2
 
@@ -28,11 +29,11 @@ class RabiFit(TraceFit):
     Attributes
     ----------
     period_ns
-        The Rabi period.
-    pi_ns
-        The π pulse, which is the first turn and includes `offset_ns`.
-    half_pi_ns
-        The π/2 pulse, likewise.
+        The period that is seen; or 1/Ω, if the isotope was given or the hyperfine lines beat.
+    rabi_mhz
+        The Rabi frequency Ω of the group's centre. Its error covers any isotope that may fit.
+    pi_ns, half_pi_ns
+        The π pulse, which is the first turn, and the π/2 pulse. Both include `offset_ns`.
     offset_ns
         The time that is lost from each pulse.
     decay_us
@@ -43,9 +44,12 @@ class RabiFit(TraceFit):
 
     period_ns: Annotated[float, Quantity("Rabi period")] = np.nan
     period_error_ns: float = np.nan
+    rabi_mhz: Annotated[float, Quantity("Rabi frequency")] = np.nan
+    rabi_error_mhz: float = np.nan
     pi_ns: Annotated[float, Quantity("π pulse")] = np.nan
     pi_error_ns: float = np.nan
     half_pi_ns: Annotated[float, Quantity("π/2 pulse")] = np.nan
+    half_pi_error_ns: float = np.nan
     offset_ns: Annotated[float, Quantity("time lost in each pulse")] = np.nan
     offset_error_ns: float = np.nan
     decay_us: Annotated[float, HIDDEN] = np.nan
@@ -61,7 +65,13 @@ class RabiFit(TraceFit):
 
 
 @finding
-def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None = None) -> RabiFit:
+def fit_rabi(
+    time_ns: ArrayLike,
+    signal: ArrayLike,
+    *,
+    nitrogen: int | None = None,
+    noise: ArrayLike | None = None,
+) -> RabiFit:
     """Fit a Rabi oscillation, with no guesses.
 
     Parameters
@@ -70,22 +80,22 @@ def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None =
         The lengths of the microwave pulse, in any order. Repeats are averaged.
     signal
         The signal at each, in any unit. It may start at its highest or at its lowest.
+    nitrogen
+        14 or 15 if the isotope is known, or 0 for a single line. Few traces can tell.
     noise
-        Its standard deviation, if that is known.
+        The signal's standard deviation, if that is known.
 
     Returns
     -------
     RabiFit
         It is ok only if a whole period is seen, and drift or steps do not explain it.
     """
-    trace = Trace(time_ns, signal, noise, _FEWEST_POINTS)
+    isotopes, trace = isotopes_to_try(nitrogen), Trace(time_ns, signal, noise, _FEWEST_POINTS)
     plain, *others = evidence.despiked(trace, _candidates)
-    variations = plain.held(power=2.0), plain.held(dead=1.0), *_beating([plain, *others])
-    richer = plain.freed(power=1.5), plain.freed(slope=0.0), plain.freed(settling=0.0)
-    curves = evidence.preferred(plain, *variations, *richer)
+    curves = _varied(plain, isotopes)
     best = curves[0]
     evidence.require_signal(best, "oscillation")
-    tone, rate, rate_error = best.values["frequency"], best.values["rate"], best.error("rate")
+    tone, rate, rate_error = _tone(best.values), best.values["rate"], best.error("rate")
     periods = (tone - best.error("frequency")) * trace.span
     require(periods >= 0.95, "less than one period is seen: sweep to longer pulses")
     require(rate < 3 * tone, "the signal settles without oscillating")
@@ -93,12 +103,17 @@ def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None =
     evidence.require_better_than_drift(best, _WHAT, over_walk=evidence.MIN_SWING_EVIDENCE)
     evidence.require_explained(best, _WHAT)
     require(rate > -max(4 * rate_error, 0.3), "the oscillation grows, as no Rabi oscillation does")
-    for other in (plain, *others):
-        apart = abs(other.values["frequency"] - best.values["frequency"]) > 0.5 / trace.span
+    for other in others:
+        apart = abs(_tone(other.values) - _tone(plain.values)) > 0.5 / trace.span
         require(not apart or best.gain_over(other) > evidence.MIN_GAIN, "two periods fit alike")
 
     ns = trace.reach
-    period = evidence.estimate(curves, lambda values: ns / values["frequency"])
+    period = evidence.estimate(curves, lambda values: ns / abs(values["frequency"]))
+    seen_mhz = 1e3 / period[0]
+    # Lines that are not resolved make the oscillation quicker, by up to this.
+    unresolved_mhz = [0 if best.values["splitting"] else _RMS_MHZ[each] for each in isotopes]
+    widest_mhz = max(each for each in unresolved_mhz if each < seen_mhz)
+    half_mhz = (seen_mhz - np.sqrt(seen_mhz**2 - widest_mhz**2)) / 2
     offset = evidence.estimate(curves, lambda values: ns * _offset(values))
     pi = evidence.estimate(curves, lambda values: ns * _first_turn(values))
     power = best.values["power"]
@@ -107,9 +122,12 @@ def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None =
         ok=True,
         period_ns=period[0],
         period_error_ns=period[1],
+        rabi_mhz=seen_mhz - half_mhz,
+        rabi_error_mhz=np.hypot(seen_mhz * period[1] / period[0], half_mhz),
         pi_ns=pi[0],
         pi_error_ns=pi[1],
         half_pi_ns=(offset[0] + pi[0]) / 2,
+        half_pi_error_ns=(offset[1] + pi[1]) / 2,
         offset_ns=offset[0],
         offset_error_ns=offset[1],
         decay_us=decay_us,
@@ -117,6 +135,17 @@ def fit_rabi(time_ns: ArrayLike, signal: ArrayLike, *, noise: ArrayLike | None =
         amplitude=abs(best.values["amplitude"]) * trace.spread,
         _curve=best,
     )
+
+
+def _lines(
+    x: np.ndarray, frequency: float, splitting: float, middle: float, detuning: float
+) -> np.ndarray:
+    """Lines to either side of a centre, and perhaps on it. `detuning` is a share of `frequency`."""
+    lines = -splitting, 0.0, splitting
+    tones = [np.sqrt(abs(frequency**2 + v * (v + 2 * detuning * frequency))) for v in lines]
+    depths = [share / tone**2 for share, tone in zip((1, middle, 1), tones, strict=True)]
+    waves = (d * np.cos(2 * np.pi * tone * x) for d, tone in zip(depths, tones, strict=True))
+    return np.divide(sum(waves), sum(depths))
 
 
 def _oscillation(
@@ -131,19 +160,24 @@ def _oscillation(
     slope: float,
     settling: float,
     splitting: float,
+    middle: float,
+    detuning: float,
     dead: float,
 ) -> np.ndarray:
-    """`splitting` detunes two lines of three. If `dead`, pulses under the offset do nothing."""
+    """If `dead`, pulses under the offset do nothing."""
     offset = _offset({"phase": phase, "frequency": frequency})
     x = np.maximum(x, offset) if dead else x
     wave = np.cos(2 * np.pi * frequency * x + phase)
     if splitting:
-        faster = np.hypot(frequency, splitting)
-        start = np.cos(2 * np.pi * frequency * offset + phase)
-        detuned = start * (frequency / faster) ** 2 * np.cos(2 * np.pi * faster * (x - offset))
-        wave = (wave + 2 * detuned) / 3
+        lines = _lines(x - offset, frequency, splitting, middle, detuning)
+        wave = np.cos(2 * np.pi * frequency * offset + phase) * lines
     envelope = np.exp(-rate * np.abs(x) ** power)
     return level + slope * x + envelope * (amplitude * wave + settling)
+
+
+def _tone(values: Parameters) -> float:
+    """The frequency of the slowest line, on resonance."""
+    return np.hypot(values["frequency"], values["splitting"] * (1 - values["middle"]))
 
 
 def _offset(values: Parameters) -> float:
@@ -154,7 +188,7 @@ def _offset(values: Parameters) -> float:
 
 def _first_turn(values: Parameters) -> float:
     """The pulse that flips the most. Damping and faster lines put it short of half a period."""
-    period, plain = 1 / values["frequency"], values | {"slope": 0.0, "settling": 0.0}
+    period, plain = 1 / _tone(values), values | {"slope": 0.0, "settling": 0.0}
     x = _offset(values) + period * np.linspace(0, 0.7, 36)
     wave = _oscillation(x, **plain)
     turn, beside = x[np.abs(wave - wave[0]).argmax()], 1e-3 * period * np.array([-1, 0, 1])
@@ -169,20 +203,43 @@ def _candidates(trace: Trace) -> list[Curve]:
     highest = 0.5 / trace.step
     rates = decay_rates(trace, highest)
     tones = strongest_tones(trace, np.exp(-rates[:, None] * np.abs(trace.x)), highest, 3)
-    plain = dict.fromkeys(("slope", "settling", "splitting", "dead"), 0.0) | {"power": 1.0}
+    plain = dict.fromkeys(("slope", "settling", "splitting", "middle", "detuning", "dead"), 0.0)
+    plain["power"] = 1.0
     starts = [each.start(rates) for each in tones if each.explained >= tones[0].explained / 2]
     return sorted((trace.fit(_oscillation, s, **plain) for s in starts), key=lambda c: c.squares)
 
 
-def _beating(candidates: list[Curve]) -> Iterator[Curve]:
-    """With ¹⁴N's outer lines, which turn faster. Any tone may be theirs or the centre's."""
-    splitting = HYPERFINE_OFFSETS_MHZ["14N"][-1] * candidates[0].trace.reach / 1e3
-    for curve in candidates[:2]:
-        tone = curve.values["frequency"]
-        if (np.hypot(tone, splitting) - tone) * curve.trace.span < _FEWEST_BEATS:
-            continue
-        for frequency in (tone, *([np.sqrt(tone**2 - splitting**2)] if tone > splitting else [])):
-            start = replace(curve, free=curve.free | {"frequency": frequency, "rate": 1.0})
-            start.free["phase"] = np.pi * np.round(curve.values["phase"] / np.pi)
-            # Slow beating passes for damping, yet shifts the period. So it has to be plain to see.
-            yield replace(start.held(splitting=splitting), departures=3)
+def _with_lines(tone: Curve, nitrogen: int, detuned: bool = False) -> Curve:
+    """With the nitrogen's lines. The tone may be that of any of them."""
+    trace, seen = tone.trace, tone.values["frequency"]
+    splitting = OUTERMOST_MHZ[nitrogen] * trace.reach / 1e3
+    lines = {"splitting": splitting, "middle": float(nitrogen == 14)}
+
+    def shape(x: np.ndarray, *, level: float, height: float, lost: float, **grid: float) -> Any:
+        return level + height * np.exp(-x / 2) * _lines(x - lost, **grid, **lines)
+
+    lowest = np.sqrt(max(seen**2 - splitting**2, 0.1))
+    grid = {"frequency": np.linspace(lowest, seen + detuned * splitting, 40)}
+    grid |= {"detuning": np.arange(0.05, 0.95, 0.04) if detuned else np.zeros(1)}
+    start = next(trace.starts(shape, None, False, lost=[0, _offset(tone.values)], **grid))
+    phase = -2 * np.pi * start["frequency"] * start.pop("lost")
+    start |= {"amplitude": start.pop("height"), "phase": phase, "rate": 0.5}
+    held = {name: value for name, value in tone.fixed.items() if name != "detuning" or not detuned}
+    return trace.fit(_oscillation, start, **held | lines)
+
+
+def _varied(plain: Curve, isotopes: list[int]) -> list[Curve]:
+    """The oscillation with each thing that real ones may have, the best first."""
+    tone, beating = plain, []
+    seen, splitting = _tone(tone.values), OUTERMOST_MHZ[14] * tone.trace.reach / 1e3
+    if 0 not in isotopes:
+        plain = _with_lines(tone, isotopes[0])
+    elif 14 in isotopes and (np.hypot(seen, splitting) - seen) * tone.trace.span > _FEWEST_BEATS:
+        beating.append(_with_lines(tone, 14))
+    richer = plain.freed(power=1.5), plain.freed(slope=0.0), plain.freed(settling=0.0)
+    curves = [plain, plain.held(power=2.0), plain.held(dead=1.0), *richer]
+    left = min([plain, *beating], key=lambda each: each.squares).residual
+    if left[1:] @ left[:-1] * np.sqrt(left.size) > _MAX_PATTERN * left @ left:
+        beating += [_with_lines(tone, each, detuned=True) for each in isotopes if each]
+    # Slow beating passes for damping, yet shifts the period. So it has to be plain to see.
+    return evidence.preferred(*curves, *(replace(each, departures=3) for each in beating))

@@ -21,6 +21,14 @@ OUTERMOST_MHZ = {14: HYPERFINE_OFFSETS_MHZ["14N"][-1], 15: HYPERFINE_OFFSETS_MHZ
 _GROUPS = {14: "¹⁴N triplet", 15: "¹⁵N doublet", 0: "one line"}
 _SPLITTINGS_MHZ = {14: OUTERMOST_MHZ[14], 15: 2 * OUTERMOST_MHZ[15]}
 _MAX_NEIGHBOUR = 16.0  # in χ²; noise makes so strong a neighbour in one trace of 700
+# One line has no hidden neighbours if it is so strong in χ², and its phase is that of pulses so
+# short that they drive them all alike, give or take so many radians.
+_LONE_SIGNAL, _LONE_LAG_NS, _LONE_PHASE = 300.0, 30.0, 0.35
+_UNEQUAL = "the hyperfine lines are too unequal to find their centre: use shorter pulses"
+MAY_BE_OUTER = (
+    "the one line at {:.4g} MHz may be an outer hyperfine line: use shorter pulses, average for "
+    "longer, or give nitrogen=0 if there is only one"
+)
 _LAGS_NS = 0.0, 80.0, 160.0  # Two π/2 pulses add about 1.3 times the length of one.
 _PLAIN = {"power": 2.0, "lag": 0.0, "tilt": 0.0, "middle": 1.0, "twist": 0.0, "slope": 0.0}
 # What a real trace may free, each with the isotopes to which it applies.
@@ -209,6 +217,10 @@ def _require_alone(line: Curve, isotopes: list[int]) -> None:
         15 not in isotopes or off_mhz > 0.02 + 3 * line.error("frequency") * mhz,
         "one line at 1.5 MHz is also what ¹⁵N gives on resonance: name the isotope, or detune",
     )
+    turned = (values["phase"] * np.sign(values["frequency"]) + _LONE_PHASE) % np.pi
+    is_prompt = turned < 2 * _LONE_PHASE + 2 * np.pi * _centre(values) * _LONE_LAG_NS / trace.reach
+    is_strong = trace.weights @ trace.y**2 - line.squares > _LONE_SIGNAL * line.variance
+    require(is_prompt and is_strong, MAY_BE_OUTER.format(_centre(values) * mhz))
     # A slope can stand in for a line on resonance.
     residual = (line.held(slope=0.0) if "slope" in line.free else line).residual
     root = np.sqrt(trace.weights)
@@ -218,11 +230,7 @@ def _require_alone(line: Curve, isotopes: list[int]) -> None:
             wave = envelope * np.exp(2j * np.pi * (_centre(values) + apart_mhz / mhz) * trace.x)
             basis = np.c_[root, wave.real, wave.imag]
             seen = basis @ np.linalg.lstsq(basis, residual)[0]
-            require(
-                seen @ seen < _MAX_NEIGHBOUR * line.variance,
-                "the hyperfine lines are too unequal to find their centre: "
-                "use shorter pulses, and detune beyond all the lines",
-            )
+            require(seen @ seen < _MAX_NEIGHBOUR * line.variance, _UNEQUAL)
 
 
 def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> RamseyFit:
@@ -247,11 +255,13 @@ def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> Rams
         evidence.require_within_noise(best, _WHAT)
     evidence.require_explained(best, _WHAT)
     weakest = 1 - abs(values["tilt"]) - 3 * best.error("tilt")
-    require(
-        min(weakest, np.hypot(values["middle"], values["twist"]) - 3 * best.error("middle")) > 0.1,
-        "a hyperfine line is missing, so the centre is in doubt: use shorter pulses",
-    )
-    if not values["nitrogen"]:
+    middle = np.hypot(values["middle"], values["twist"]) - 3 * best.error("middle")
+    require(min(weakest, middle) > 0.1, _UNEQUAL)
+    # An outer line at zero frequency, or folded onto the centre, can stand in for a missing one.
+    folded = np.abs(np.array([1, 2]) * _centre(values) - OUTERMOST_MHZ[14] / mhz).min()
+    is_weak = 14 in isotopes and bool({"lag", "tilt", "twist"} & {*best.free})
+    require(not is_weak or folded * min(lifetime, trace.span) > _FEWEST_TURNS, _UNEQUAL)
+    if not values["nitrogen"] and any(isotopes):
         _require_alone(best, isotopes)
     for other in candidates[1:]:
         if abs(_centre(other.values) - _centre(values)) < 4 * best.error("frequency"):

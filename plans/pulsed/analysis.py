@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...models import pulsed
+from ...models.pulsed.ramsey import MAY_BE_OUTER
 from ...models.pulsed.trace import Finding
 from ..declaring.declarations import Streams
 from .experiment import Floats
@@ -61,7 +62,8 @@ def fit_rows(rows: Mapping[str, Any], settings: Settings) -> Any:
     x, signal, noise = rows[axis], rows["signal"], rows["noise"]
     if "own_sequence" in settings:
         x, signal, weights = pulsed.mean_points(x, signal, noise)
-        ok = len(x) == 1 or bool(chdtrc(len(x) - 1, variation(signal, weights)) < 1e-6)
+        squares = weights @ (signal - np.average(signal, weights=weights)) ** 2
+        ok = len(x) == 1 or bool(chdtrc(len(x) - 1, squares) < 1e-6)
         reason = "" if ok else "it does not change by more than its noise"
         errors = weights**-0.5
         return PulseSweep(ok=ok, reason=reason, values=x, signal=signal, signal_errors=errors)
@@ -70,21 +72,11 @@ def fit_rows(rows: Mapping[str, Any], settings: Settings) -> Any:
         fit = model.estimate()
     else:
         fit = pulsed.fit_sweep(axis, x, signal, noise, baseline=0.0, **settings)
-    if (
-        isinstance(fit, pulsed.RamseyFit)
-        and not (fit.nitrogen or settings["nitrogen"] == 0)
-        and abs(fit.detuning_mhz - abs(settings["detuning_mhz"])) > _ASTRAY_MHZ
-    ):  # Weak pulses can hide the other lines.
-        return pulsed.RamseyFit(
-            reason=f"the one line at {fit.detuning_mhz:.3g} MHz may be an outer hyperfine line: "
-            "use shorter pulses, or give nitrogen=0 if there is only one"
-        )
+    # Weak pulses can hide all the lines but one, and the fit cannot always tell.
+    if isinstance(fit, pulsed.RamseyFit) and not fit.nitrogen and settings["nitrogen"] != 0:
+        is_astray = abs(fit.detuning_mhz - abs(settings["detuning_mhz"])) > _ASTRAY_MHZ
+        return pulsed.RamseyFit(reason=MAY_BE_OUTER.format(fit.detuning_mhz)) if is_astray else fit
     return fit
-
-
-def variation(means: Floats, weights: Floats) -> float:
-    """The χ² of these points about a constant."""
-    return float(weights @ (means - np.average(means, weights=weights)) ** 2)
 
 
 def per_us(axis: str) -> int:

@@ -17,17 +17,20 @@ from ..declaring.measurement import measurement
 from .analysis import PulseSweep, analyse, analyse_decay, analyse_oscillation
 from .averaging import Goal, average
 from .experiment import MOST_VALUES, Experiment, Floats, SpinChanges, spin_for, uneven
+from .revivals import latest_revival_us
 
-_MOST_XY8_BLOCKS = 1000
+_RABI_NS, _MOST_XY8_BLOCKS = 400.0, 1000
+_ECHO_POINTS, _POINTS_PER_REVIVAL = (100, 1500), 7
 
 
-@measurement(analyse, "PulsedPlot")
+@measurement(analyse_oscillation, "PulsedPlot")
 def rabi(
     nv: NvRig,
-    longest_ns: float = 400.0,
+    longest_ns: float | None = None,
     points: int = 40,
     *,
     pulse_ns: Numbers | None = None,
+    nitrogen: Literal[0, 14, 15] | None = None,
     target_percent: float | None = 1.0,
     max_time_s: float = 300.0,
     freq_mhz: float | None = None,
@@ -45,10 +48,12 @@ def rabi(
     nv
         The NV rig.
     longest_ns, points
-        The pulses start at the shortest that the generator plays. They are a little uneven, so
-        that an oscillation which is too fast for them cannot pass for a slow one.
+        By default the pulses reach 400 ns, or else two to eight of the periods that `nv.spin`
+        foretells. They are a little uneven, so that a fast oscillation cannot pass for a slow one.
     pulse_ns
         Any list of lengths, in their place.
+    nitrogen
+        The isotope, or 0 for a single line. It makes the Rabi frequency more precise.
     target_percent
         Stop once the fit is ok and the π pulse has this 1σ error. None averages for all the time.
     max_time_s
@@ -69,8 +74,14 @@ def rabi(
     """
     changed = spin_for(nv, spin, freq_mhz=freq_mhz, power_dbm=power_dbm)
     experiment = Experiment(nv, changed, library.rabi)
+    if longest_ns is None:
+        longest_ns, before = _RABI_NS, spin_for(nv, spin)
+        if before.pi_ns and before.power_dbm is not None:
+            pi_ns = before.with_pi(None, power_dbm).rotation_ns(2)
+            longest_ns = min(max(_RABI_NS, 4 * pi_ns), 16 * pi_ns)
     pulse_ns = _axis(pulse_ns, "longest_ns", experiment.wiring.shortest_ns, longest_ns, points)
-    return (yield from _sweep(experiment, pulse_ns, Goal(target_percent, max_time_s, refocus)))
+    goal = Goal(target_percent, max_time_s, refocus, {"nitrogen": nitrogen})
+    return (yield from _sweep(experiment, pulse_ns, goal))
 
 
 @measurement(analyse, "PulsedPlot")
@@ -171,7 +182,7 @@ def ramsey(
 def hahn_echo(
     nv: NvRig,
     longest_us: float = 300.0,
-    points: int = 100,
+    points: int | None = None,
     *,
     echo_us: Numbers | None = None,
     exponent: float | None = None,
@@ -189,6 +200,7 @@ def hahn_echo(
         As for `rabi`.
     longest_us, points
         The times start at the shortest that leaves room for the pulses, and are a little uneven.
+        By default there are 100, or more if the field makes ¹³C revivals too quick for them.
     echo_us
         Any list of times, in their place.
     exponent
@@ -203,6 +215,9 @@ def hahn_echo(
         sweep ends before one could have come, it is looked for, and finding one is not ok.
     """
     experiment = Experiment(nv, spin_for(nv, spin), library.hahn_echo, grain=2)
+    if points is None:
+        revivals = longest_us / latest_revival_us(experiment.spin.resonance_mhz)
+        points = round(np.clip(_POINTS_PER_REVIVAL * revivals, *_ECHO_POINTS))
     values = _axis(echo_us, "longest_us", shortest_echo_us(experiment), longest_us, points)
     known = {"exponent": exponent, "resonance_mhz": experiment.spin.resonance_mhz}
     return (yield from _sweep(experiment, values, Goal(target_percent, max_time_s, refocus, known)))

@@ -1,5 +1,7 @@
 """The pulsed plans find what the simulated spin really has."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from bluesky.preprocessors import run_wrapper
@@ -7,6 +9,7 @@ from ophyd.utils import LimitError
 
 from spinsky import open_lab, plans
 from spinsky.models.sequences import half_pi, pi, pulse, sequence, wait
+from spinsky.plans.declaring.declarations import declarations
 from support.interrupting import pause_at
 from support.pulsed_rigs import BRIGHT, rig_text
 from support.quick_plans import LIKE_ANOTHER
@@ -66,6 +69,15 @@ def test_averaging_ends_at_the_target_a_time_or_a_stop(lab):
 
 def test_a_rabi_oscillation_that_is_too_fast_for_the_sweep_is_not_ok(shared):
     assert not shared.RE(plans.rabi(shared.nv, 3600, max_time_s=0.5)).plan_result.ok
+
+
+def test_a_ramsey_line_that_is_not_where_it_was_due_is_not_ok():
+    tau_ns = np.linspace(0, 2000, 60)
+    rows = {"tau_ns": tau_ns, "signal": np.cos(2e-3 * np.pi * 1.84 * tau_ns), "noise": 0.02}
+    settings = {"swept": "tau_ns", "detuning_mhz": 4, "nitrogen": None}
+    result = partial(declarations()["ramsey"].result, {"primary": rows}, settings)
+    assert "outer hyperfine line" in result().reason
+    assert result({"nitrogen": 0}).ok and result({"detuning_mhz": 2}).ok
 
 
 def test_the_first_collapse_of_an_echo_does_not_pass_for_t2(lab_from):

@@ -45,6 +45,19 @@ def test_a_slow_rabi_beats_with_the_hyperfine_lines():
     assert fit.pi_ns == pytest.approx(flips.argmax(), abs=3)
 
 
+@pytest.mark.parametrize(("nitrogen", "lines_mhz"), [(14, [-2.16, 0, 2.16]), (15, [-1.515, 1.515])])
+def test_the_rabi_frequency_allows_for_hyperfine_lines(nitrogen, lines_mhz):
+    def signal(detuning_mhz):
+        each = [flipped(500 * X, 100, 3, detuning_mhz + line) for line in lines_mhz]
+        return noisy(np.mean(each, axis=0), 0.01)
+
+    unknown, told = (fit_rabi(500 * X, signal(0), nitrogen=each) for each in (None, nitrogen))
+    assert unknown.period_ns < 99.2
+    assert abs(unknown.rabi_mhz - 10) < 1.5 * unknown.rabi_error_mhz < 0.15
+    assert abs(told.period_ns - 100) < 3 * told.period_error_ns < 0.3
+    assert fit_rabi(500 * X, signal(7)).rabi_mhz == pytest.approx(np.hypot(10, 7), rel=0.01)
+
+
 @pytest.mark.parametrize(("periods", "cause"), [(0.7, "less than one period"), (37, "alias")])
 def test_a_rabi_that_is_not_sampled_is_refused(periods, cause):
     fit = fit_rabi(X * periods * 50, noisy(flipped(X * periods * 50, 50)))
@@ -72,6 +85,7 @@ def test_ramsey_with_weak_pulses():
 
     assert fit_ramsey(3000 * X, signal(4, 3.2)).detuning_mhz == pytest.approx(4, abs=0.01)
     assert not fit_ramsey(3000 * X, signal(0, 3.2)).ok
+    assert "outer hyperfine line" in fit_ramsey(3000 * X, signal(2.7, 0.8)).reason
 
 
 def test_ramsey_refuses_what_it_cannot_tell():
@@ -124,6 +138,7 @@ def test_dips_either_way_up(sign):
     fit = fit_dips(spacing_ns, sign * noisy(np.exp(-spacing_ns / 900) - dips))
     assert fit.spacings_ns == pytest.approx([350, 220], abs=1)
     assert fit.frequency_mhz == pytest.approx(1e3 / 700, rel=0.003)
+    assert "a step" in fit_dips(1000 * X, sign * noisy(-1.0 * (abs(X - 0.5) < 0.03), 0.1)).reason
 
 
 @pytest.mark.parametrize("fit", FITS)
