@@ -91,7 +91,7 @@ class PulsedPlot(RowsView):
 
     def _x_label(self) -> str:
         if self._axis in SWEEPS:
-            return SWEEPS[self._axis].label
+            return SWEEPS[self._axis][0]
         name, units = split_units(self._axis)
         return style.label(name.capitalize(), units)
 

@@ -37,16 +37,13 @@ def find_time_trace(contents: Contents, told: Told, experiment: str | None) -> T
         counts = counts.T
     swept = numbers(setting(metadata, "controlled variable"))
     is_frequency = swept.size and swept.min() > 1e6 and not told.sweep_ns
+    experiment = "echo-tau" if is_qudi and experiment == "echo" else experiment
     return TimeTrace(
         counts,
         bin_ns=float(bin_ns[0]) if bin_ns.size else None,
         pulses=int(pulses[0]) if pulses.size else None,
         swept=swept / 1e6 if is_frequency else swept * 1e9,
-        experiment="odmr"
-        if is_frequency
-        else "echo-tau"
-        if is_qudi and experiment == "echo"
-        else experiment,
+        experiment="odmr" if is_frequency else experiment,
         alternating=is_set(metadata, "alternating"),
         metadata=metadata,
         notes=contents.notes,

@@ -18,7 +18,6 @@ MAX_RELATIVE_ERROR = 0.3
 _MOST_LEFT = 0.3  # of the height at the last point, if the baseline is unknown
 _LEAST_LEFT = 0.5  # of the height at the first point
 _MAX_MISFIT = 0.15
-_MIN_EVIDENCE = 0.0  # Any decay is much like drift, so it only has to be the likelier.
 # A cubic can follow most decays, so it tells against one only if it is clearly better in χ². But
 # with nothing held, a decay that has not levelled off can follow any bend, and has to beat it.
 _OVER_CUBIC, _LEVELLED, _OVER_ANY_BEND = -5.0, 0.15, 2.0
@@ -146,19 +145,18 @@ def require_both_ends(curve: Curve) -> None:
     )
 
 
-def require_exponent_as_held(curve: Curve) -> None:
-    """Refuse a decay if another exponent than the one held fits clearly better."""
-    if (log_power := curve.fixed.get("log_power")) is not None:
-        free = curve.freed(log_power=log_power)
-        require(
-            free.gain_over(curve) < evidence.MIN_GAIN,
-            f"the exponent is near {np.exp(min(free.values['log_power'], 9)):.2g}, "
-            f"not the {np.exp(log_power):.3g} that was held",
-        )
+def require_as_held(curve: Curve, name: str) -> None:
+    """Refuse a decay if another exponent or baseline than the one held fits clearly better."""
+    if name in curve.fixed:
+        free = curve.freed(**{name: curve.fixed[name]})
+        seen, held = (np.exp(min(each.values["log_power"], 9)) for each in (free, curve))
+        other = f"the exponent is near {seen:.2g}, not the {held:.3g} that was held"
+        floor = "the signal does not decay to the baseline that was expected"
+        require(free.gain_over(curve) < evidence.MIN_GAIN, floor if name == "level" else other)
 
 
 def _require_one_decay(curve: Curve) -> None:
-    """Refuse a decay if another form fits clearly better."""
+    """Refuse a decay if two fit clearly better."""
     values = curve.values
     log_power = curve.fixed.get("log_power", 0.0)
     start = curve.free | {"height": values["height"] / 2, "other": values["height"] / 2}
@@ -172,35 +170,26 @@ def _require_one_decay(curve: Curve) -> None:
         not real or two.gain_over(curve) < evidence.MIN_GAIN + 2 * extra,
         "the signal has a second time constant, or drifts",
     )
-    if "level" in curve.fixed:
-        require(
-            curve.freed(level=values["level"]).gain_over(curve) < evidence.MIN_GAIN,
-            "the signal does not decay to the baseline that was expected",
-        )
 
 
 def judged(curve: Curve, *, swept: bool) -> Curve:
     """The curve, or a `Refusal`. Only a sweep, which has an order, can be mistaken for drift."""
     evidence.require_signal(curve, "decay")
     _require_one_decay(curve)
+    require_as_held(curve, "level")
     require_both_ends(curve)
-    require_exponent_as_held(curve)
+    require_as_held(curve, "log_power")
     if swept:
-        evidence.require_better_than_drift(
-            curve, "a decay", degree=1, over_steps=_MIN_EVIDENCE, over_walk=_MIN_EVIDENCE
-        )
+        # Any decay is much like steps or a walk, so it only has to be the likelier.
+        evidence.require_better_than_drift(curve, "a decay", degree=1, over_steps=0, over_walk=0)
         cubic = evidence.advantage(curve, evidence.polynomial(curve.trace, 3))
-        left = remaining(curve.trace.x[-1], curve.values["log_time"], curve.values["log_power"])
+        left = remaining(curve.trace.x, curve.values["log_time"], curve.values["log_power"])[-1]
         require(cubic > _OVER_CUBIC, "drift explains the signal better than a decay does")
         require(cubic > _OVER_ANY_BEND or left < _LEVELLED or bool(curve.fixed), _UNFINISHED)
         evidence.require_explained(curve, "a decay", _MAX_MISFIT)
     else:
         evidence.require_within_noise(curve, "one decay")
-    return _widened(curve)
-
-
-def _widened(curve: Curve) -> Curve:
-    """With errors so large that a time five of them longer is ruled out by over three."""
+    # The errors are made so large that a time five of them longer is ruled out by over three.
     longer = curve.held(log_time=curve.values["log_time"] + 5 * curve.error("log_time"))
     widening = max(3.3**2 / max(curve.gain_over(longer), 1), 1)
     return replace(curve, covariance=curve.covariance * widening)

@@ -78,7 +78,7 @@ def fit_echo(
     revivals |= {"field_mt": field_mt, "field_error_mt": field_mt * relative}
     try:
         decay.require_both_ends(curve)
-        decay.require_exponent_as_held(curve)
+        decay.require_as_held(curve, "log_power")
         require(curve.values["log_time"] > -np.log(frequency) - 0.7, "too few revivals are seen")
     except Refusal as refusal:
         return replace(EchoFit(reason=str(refusal)), **revivals)

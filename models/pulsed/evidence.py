@@ -1,6 +1,7 @@
 """Whether a fitted curve beats the plain alternatives, and explains the data."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import fft, linalg, special
@@ -108,6 +109,14 @@ def estimate(curves: Sequence[Curve], figure: Figure) -> tuple[float, float]:
         if weight > 0.02
     ]
     return float(value), float(np.sqrt(sum(variances) / weights[weights > 0.02].sum()))
+
+
+def estimates(curves: Sequence[Curve], **figures: Figure) -> dict[str, Any]:
+    """A result's fields: the `estimate` of each figure, and its error under the usual name."""
+    found = {}
+    for name, figure in figures.items():
+        found[name], found["_error_".join(name.rsplit("_", 1))] = estimate(curves, figure)
+    return found
 
 
 def advantage(curve: Curve, rival_squares: float) -> float:

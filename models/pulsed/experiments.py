@@ -1,7 +1,7 @@
 """Which fit suits which experiment, by the name of what was swept."""
 
+import inspect
 from collections.abc import Callable
-from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -13,23 +13,14 @@ from .ramsey import fit_ramsey
 from .resonance import fit_resonance
 from .trace import TraceFit
 
-
-class Sweep(NamedTuple):
-    """An experiment's axis, and its fit, which takes that axis, the signal and `noise`."""
-
-    label: str
-    fit: Callable[..., TraceFit]
-    options: tuple[str, ...] = ()  # the fit's further keywords
-
-
-#: By the field that holds the axis in a run.
+#: By the field that holds the axis in a run: its label, and its fit.
 SWEEPS = {
-    "pulse_ns": Sweep("Microwave pulse (ns)", fit_rabi, ("nitrogen",)),
-    "tau_ns": Sweep("Free precession (ns)", fit_ramsey, ("nitrogen",)),
-    "delay_us": Sweep("Delay (µs)", fit_decay, ("exponent", "baseline")),
-    "echo_us": Sweep("Whole free precession, 2τ (µs)", fit_echo, ("exponent", "baseline")),
-    "spacing_ns": Sweep("Pulse spacing (ns)", fit_dips),
-    "freq_mhz": Sweep("Frequency (MHz)", fit_resonance),
+    "pulse_ns": ("Microwave pulse (ns)", fit_rabi),
+    "tau_ns": ("Free precession (ns)", fit_ramsey),
+    "delay_us": ("Delay (µs)", fit_decay),
+    "echo_us": ("Whole free precession, 2τ (µs)", fit_echo),
+    "spacing_ns": ("Pulse spacing (ns)", fit_dips),
+    "freq_mhz": ("Frequency (MHz)", fit_resonance),
 }
 
 
@@ -37,5 +28,6 @@ def fit_sweep(
     axis: str, x: ArrayLike, signal: ArrayLike, noise: ArrayLike | None = None, /, **known: object
 ) -> TraceFit:
     """Fit the experiment whose axis has this name, with whatever of `known` its fit takes."""
-    sweep = SWEEPS[axis]
-    return sweep.fit(x, signal, noise=noise, **{k: known[k] for k in sweep.options if k in known})
+    fit: Callable[..., TraceFit] = SWEEPS[axis][1]
+    options = {"exponent", "baseline", "nitrogen"} & {*known} & {*inspect.signature(fit).parameters}
+    return fit(x, signal, noise=noise, **{key: known[key] for key in options})

@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..annotations import checks_arguments
 from .readout import find_laser_delay, find_readout_window, lit_bins
 
-_COUNTS_TO_SMOOTH = 150  # within the smoothing, when lit, so that noise crosses no threshold
+_COUNTS_IN_A_BLOCK = 37.5  # when lit, so that the noise of four crosses no threshold
 _EDGE, _PEAK = 0.2, 0.6  # of the light's level: where a pulse begins, and what it must reach
 
 
@@ -42,17 +42,12 @@ def find_pulses(counts: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("the time trace must be one row of counts, with some light in it")
     merged, blocks = 1, counts
     # What a typical photon has beside it, so that long dark stretches do not count.
-    while (
-        level := blocks @ blocks / blocks.sum() - 1
-    ) < _COUNTS_TO_SMOOTH / 4 and blocks.size > 64:
+    while (level := blocks @ blocks / blocks.sum() - 1) < _COUNTS_IN_A_BLOCK and blocks.size > 64:
         merged, blocks = 2 * merged, blocks[: blocks.size // 2 * 2].reshape(-1, 2).sum(axis=1)
     smooth = ndimage.uniform_filter1d(blocks, 4)
-    floor = np.quantile(smooth, 0.01)
-    level = (
-        np.median(smooth[smooth > (floor + max(level, np.quantile(smooth, 0.999) / 2)) / 2]) - floor
-        if np.ptp(smooth)
-        else 0
-    )
+    floor, top = np.quantile(smooth, [0.01, 0.999])
+    bright = smooth[smooth > (floor + max(level, top / 2)) / 2]
+    level = np.median(bright) - floor if np.ptp(smooth) else 0
     lit = np.diff(smooth > floor + _EDGE * level, prepend=False, append=False)
     ends = np.flatnonzero(lit).reshape(-1, 2)
     ends = ends[[smooth[first:last].max() > floor + _PEAK * level for first, last in ends]]

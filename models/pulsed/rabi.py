@@ -16,6 +16,8 @@ from .trace import Curve, Parameters, Trace, TraceFit, finding, require
 _WHAT = "a Rabi oscillation"
 _FEWEST_POINTS = 10
 _FEWEST_BEATS = 0.15
+_ABSENT = "slope", "settling", "dead", "splitting", "middle", "detuning"
+_PLAIN: Parameters = {"power": 1.0, **dict.fromkeys(_ABSENT, 0.0)}
 _RMS_MHZ = {14: OUTERMOST_MHZ[14] * np.sqrt(2 / 3), 15: OUTERMOST_MHZ[15], 0: 0.0}
 _MAX_PATTERN = 2.0  # in σ, of the likeness of neighbouring residuals
 # Switches lose the start of a pulse more often than they add to it: in periods, the most gained.
@@ -107,34 +109,28 @@ def fit_rabi(
         apart = abs(_tone(other.values) - _tone(plain.values)) > 0.5 / trace.span
         require(not apart or best.gain_over(other) > evidence.MIN_GAIN, "two periods fit alike")
 
-    ns = trace.reach
-    period = evidence.estimate(curves, lambda values: ns / abs(values["frequency"]))
-    seen_mhz = 1e3 / period[0]
-    # Lines that are not resolved make the oscillation quicker, by up to this.
-    unresolved_mhz = [0 if best.values["splitting"] else _RMS_MHZ[each] for each in isotopes]
-    widest_mhz = max(each for each in unresolved_mhz if each < seen_mhz)
-    half_mhz = (seen_mhz - np.sqrt(seen_mhz**2 - widest_mhz**2)) / 2
-    offset = evidence.estimate(curves, lambda values: ns * _offset(values))
-    pi = evidence.estimate(curves, lambda values: ns * _first_turn(values))
-    power = best.values["power"]
-    decay_us = ns / 1e3 * rate ** (-1 / power) if rate > 2 * rate_error else np.inf
-    return RabiFit(
-        ok=True,
-        period_ns=period[0],
-        period_error_ns=period[1],
-        rabi_mhz=seen_mhz - half_mhz,
-        rabi_error_mhz=np.hypot(seen_mhz * period[1] / period[0], half_mhz),
-        pi_ns=pi[0],
-        pi_error_ns=pi[1],
-        half_pi_ns=(offset[0] + pi[0]) / 2,
-        half_pi_error_ns=(offset[1] + pi[1]) / 2,
-        offset_ns=offset[0],
-        offset_error_ns=offset[1],
-        decay_us=decay_us,
-        decay_error_us=decay_us * rate_error / (power * rate) if rate > 2 * rate_error else np.nan,
-        amplitude=abs(best.values["amplitude"]) * trace.spread,
-        _curve=best,
+    ns, power = trace.reach, best.values["power"]
+    found = evidence.estimates(
+        curves,
+        period_ns=lambda values: ns / abs(values["frequency"]),
+        rabi_mhz=lambda values: abs(values["frequency"]) * 1e3 / ns,
+        offset_ns=lambda values: ns * _offset(values),
+        pi_ns=lambda values: ns * _first_turn(values),
+        half_pi_ns=lambda values: ns * (_offset(values) + _first_turn(values)) / 2,
     )
+    # Ω may be lower, under lines that are not resolved, or that of lines which fit no worse.
+    mhz, unresolved = found["rabi_mhz"], [0] if best.values["splitting"] else isotopes
+    rivals = [each for each in curves if each.values["splitting"] and each.squares < best.squares]
+    possible = [np.sqrt(mhz**2 - _RMS_MHZ[key] ** 2) for key in unresolved if _RMS_MHZ[key] < mhz]
+    possible += [abs(each.values["frequency"]) * 1e3 / ns for each in rivals]
+    found["rabi_mhz"] = (min(possible) + max(possible)) / 2
+    found["rabi_error_mhz"] = np.hypot(found["rabi_error_mhz"], np.ptp(possible) / 2)
+    found["decay_us"] = np.inf
+    if rate > 2 * rate_error:
+        decay_us = ns / 1e3 * rate ** (-1 / power)
+        found |= {"decay_us": decay_us, "decay_error_us": decay_us * rate_error / (power * rate)}
+    amplitude = abs(best.values["amplitude"]) * trace.spread
+    return RabiFit(ok=True, amplitude=amplitude, _curve=best, **found)
 
 
 def _lines(
@@ -159,18 +155,16 @@ def _oscillation(
     power: float,
     slope: float,
     settling: float,
-    splitting: float,
-    middle: float,
-    detuning: float,
     dead: float,
+    **lines: float,
 ) -> np.ndarray:
     """If `dead`, pulses under the offset do nothing."""
     offset = _offset({"phase": phase, "frequency": frequency})
     x = np.maximum(x, offset) if dead else x
     wave = np.cos(2 * np.pi * frequency * x + phase)
-    if splitting:
-        lines = _lines(x - offset, frequency, splitting, middle, detuning)
-        wave = np.cos(2 * np.pi * frequency * offset + phase) * lines
+    if lines["splitting"]:
+        start = np.cos(2 * np.pi * frequency * offset + phase)
+        wave = start * _lines(x - offset, frequency, **lines)
     envelope = np.exp(-rate * np.abs(x) ** power)
     return level + slope * x + envelope * (amplitude * wave + settling)
 
@@ -203,10 +197,8 @@ def _candidates(trace: Trace) -> list[Curve]:
     highest = 0.5 / trace.step
     rates = decay_rates(trace, highest)
     tones = strongest_tones(trace, np.exp(-rates[:, None] * np.abs(trace.x)), highest, 3)
-    plain = dict.fromkeys(("slope", "settling", "splitting", "middle", "detuning", "dead"), 0.0)
-    plain["power"] = 1.0
     starts = [each.start(rates) for each in tones if each.explained >= tones[0].explained / 2]
-    return sorted((trace.fit(_oscillation, s, **plain) for s in starts), key=lambda c: c.squares)
+    return sorted((trace.fit(_oscillation, s, **_PLAIN) for s in starts), key=lambda c: c.squares)
 
 
 def _with_lines(tone: Curve, nitrogen: int, detuned: bool = False) -> Curve:

@@ -132,12 +132,12 @@ def isotopes_to_try(nitrogen: int | None) -> list[int]:
 
 
 def _beat(
-    x: np.ndarray, nitrogen: float, outermost: float, tilt: float = 0.0, middle: complex = 1.0
+    x: np.ndarray, nitrogen: float, outermost: float, tilt: float, middle: float, twist: float
 ) -> np.ndarray:
     """The lines' sum about their centre. Weak pulses or a polarised nucleus make them unequal."""
     angle = 2 * np.pi * outermost * x
     outer = np.cos(angle) + 1j * tilt * np.sin(angle) if tilt else np.cos(angle)
-    return (middle + 2 * outer) / 3 if nitrogen == 14 else outer
+    return ((middle + 1j * twist if twist else middle) + 2 * outer) / 3 if nitrogen == 14 else outer
 
 
 def _fringes(
@@ -149,17 +149,13 @@ def _fringes(
     phase: float,
     rate: float,
     power: float,
-    nitrogen: float,
-    outermost: float,
     lag: float,
-    tilt: float,
-    middle: float,
-    twist: float,
     slope: float,
+    **lines: float,
 ) -> np.ndarray:
     """`lag` is the time for which the lines beat and dephase during the pulses."""
     carrier = np.exp(1j * (2 * np.pi * frequency * x + phase))
-    wave = np.real(carrier * _beat(x + lag, nitrogen, outermost, tilt, middle + 1j * twist))
+    wave = np.real(carrier * _beat(x + lag, **lines))
     return level + slope * x + amplitude * np.exp(-rate * np.abs(x + lag) ** power) * wave
 
 
@@ -173,7 +169,7 @@ def fringe_candidates(
     for nitrogen in isotopes:
         outermost = OUTERMOST_MHZ[nitrogen] * trace.reach / 1e3
         for lag in np.array(_LAGS_NS if nitrogen else [0.0]) / trace.reach:
-            envelopes = decays * _beat(trace.x + lag, nitrogen, outermost)
+            envelopes = decays * _beat(trace.x + lag, nitrogen, outermost, 0, 1, 0)
             group = {"nitrogen": nitrogen, "outermost": outermost, "lag": lag}
             found += [(tone, group) for tone in strongest_tones(trace, envelopes, highest, count)]
     found.sort(key=lambda each: -each[0].explained)
@@ -209,6 +205,10 @@ def _centre(values: Parameters) -> float:
     return abs(values["frequency"])
 
 
+def _lifetime(values: Parameters) -> float:
+    return values["rate"] ** (-1 / values["power"]) if values["rate"] > 0 else np.inf
+
+
 def _require_alone(line: Curve, isotopes: list[int]) -> None:
     """Refuse one line that may be only the strongest of a hyperfine group."""
     trace, values, mhz = line.trace, line.values, 1e3 / line.trace.reach
@@ -240,8 +240,7 @@ def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> Rams
     curves = _varied(plain)
     best = curves[0]
     values, mhz = best.values, 1e3 / trace.reach
-    rate, rate_error, power = values["rate"], best.error("rate"), values["power"]
-    lifetime = rate ** (-1 / power) if rate > 0 else np.inf
+    rate, rate_error, lifetime = values["rate"], best.error("rate"), _lifetime(values)
     require(
         _centre(values) * min(lifetime, trace.span / 2) > _FEWEST_TURNS,
         "less than a fringe is seen before the end or the decay: detune further",
@@ -275,25 +274,14 @@ def judged(candidates: list[Curve], isotopes: list[int], *, swept: bool) -> Rams
                 f"the detuning may be {doubt} MHz: name the isotope, or measure for longer",
             )
 
-    detuning = evidence.estimate(curves, lambda values: _centre(values) * mhz)
-    t2_star, splitting = (np.inf, np.nan), (np.nan, np.nan)
+    found = evidence.estimates(curves, detuning_mhz=lambda values: _centre(values) * mhz)
+    found.update(t2_star_us=np.inf, nitrogen=int(values["nitrogen"]), exponent=values["power"])
     if rate > 2 * rate_error:
         falling = [each for each in curves if each.values["rate"] > 1e-6] or [best]
-        t2_star = evidence.estimate(falling, lambda v: v["rate"] ** (-1 / v["power"]) / mhz)
+        found |= evidence.estimates(falling, t2_star_us=lambda values: _lifetime(values) / mhz)
     if values["nitrogen"]:
-        free = best.freed(outermost=values["outermost"])
+        free = [best.freed(outermost=values["outermost"])]
         scale = mhz * (2 if values["nitrogen"] == 15 else 1)
-        splitting = evidence.estimate([free], lambda values: abs(values["outermost"]) * scale)
-    return RamseyFit(
-        ok=True,
-        detuning_mhz=detuning[0],
-        detuning_error_mhz=detuning[1],
-        t2_star_us=t2_star[0],
-        t2_star_error_us=t2_star[1],
-        nitrogen=int(values["nitrogen"]),
-        splitting_mhz=splitting[0],
-        splitting_error_mhz=splitting[1],
-        exponent=float(power),
-        amplitude=abs(values["amplitude"]) * trace.spread,
-        _curve=best,
-    )
+        found |= evidence.estimates(free, splitting_mhz=lambda v: abs(v["outermost"]) * scale)
+    amplitude = abs(values["amplitude"]) * trace.spread
+    return RamseyFit(ok=True, amplitude=amplitude, _curve=best, **found)

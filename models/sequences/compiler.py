@@ -152,16 +152,11 @@ def _as_levels(timed: list[tuple[int, Step]], wiring: Wiring) -> Shot:
         level ^= toggles[start]
         ticks.append(end - start)
         levels.append(level)
-    shot = Shot(tuple(ticks), tuple(levels))
-    _check(shot, wiring)
-    return shot
-
-
-def _check(shot: Shot, wiring: Wiring) -> None:
-    if min(shot.ticks) < wiring.shortest_ticks:
+    if min(ticks) < wiring.shortest_ticks:
         raise ValueError(
-            f"two edges are {min(shot.ticks) * wiring.tick_ns:g} ns apart, and the generator's "
+            f"two edges are {min(ticks) * wiring.tick_ns:g} ns apart, and the generator's "
             f"shortest step is {wiring.shortest_ns:g} ns"
         )
-    if max(shot.ticks) * wiring.tick_ns > LONGEST_STEP_NS:
+    if max(ticks) * wiring.tick_ns > LONGEST_STEP_NS:
         raise ValueError(f"a step is longer than {LONGEST_STEP_NS / 1e9:g} s")
+    return Shot(tuple(ticks), tuple(levels))

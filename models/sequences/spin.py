@@ -4,9 +4,9 @@ import json
 import math
 import os
 from dataclasses import asdict, dataclass, fields, replace
-from numbers import Real
 from typing import Any, Self
 
+from ..annotations import checked
 from ..drafts import write_atomically
 
 _SHORTEST_LASER_NS = 500
@@ -50,11 +50,7 @@ class Spin:
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, Real)
-                or not abs(float(value)) < 1e11
-            ):
+            if not abs(checked(f"the spin's {name}", value, float)) < 1e11:
                 raise ValueError(f"the spin's {name} must be a sensible number, not {value!r}")
             may_be_zero = name in ("laser_delay_ns", "readout_start_ns")
             if name != "power_dbm" and (value < 0 or (value == 0 and not may_be_zero)):

@@ -290,6 +290,6 @@ class Averaging:
 
 
 def _has_stalled(errors: list[tuple[float, float]]) -> bool:
-    """Whether nine times the time, which should give a third of the error, has hardly helped."""
-    earlier = [error for time_s, error in errors if time_s <= errors[-1][0] / 9]
-    return bool(earlier) and all(error > 0.8 * earlier[-1] for _, error in errors[-2:])
+    """Whether four times the time, which should halve the error, has twice failed to help much."""
+    earlier = [error for time_s, error in errors if time_s <= errors[-1][0] / 4][-2:]
+    return all(error > 0.72 * before for _, error in errors[-2:] for before in earlier)

@@ -79,6 +79,7 @@ class SpinCalibration(Finding):
     pi_ns: Annotated[float, Quantity("π pulse")] = math.nan
     pi_error_ns: float = math.nan
     half_pi_ns: Annotated[float, Quantity("π/2 pulse")] = math.nan
+    half_pi_error_ns: float = math.nan
     readout_start_ns: float = math.nan
     readout_ns: Annotated[float, Quantity("readout window")] = math.nan
     laser_ns: Annotated[float, Quantity("laser pulse")] = math.nan

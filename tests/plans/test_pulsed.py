@@ -71,6 +71,11 @@ def test_a_rabi_oscillation_that_is_too_fast_for_the_sweep_is_not_ok(shared):
     assert not shared.RE(plans.rabi(shared.nv, 3600, max_time_s=0.5)).plan_result.ok
 
 
+def test_a_weak_drive_gets_longer_pulses(shared):
+    fit = shared.RE(plans.rabi(shared.nv, power_dbm=-15, nitrogen=14, target_percent=5)).plan_result
+    assert fit.rabi_mhz == pytest.approx(10 ** (5 / 20), abs=4 * fit.rabi_error_mhz)
+
+
 def test_a_ramsey_line_that_is_not_where_it_was_due_is_not_ok():
     tau_ns = np.linspace(0, 2000, 60)
     rows = {"tau_ns": tau_ns, "signal": np.cos(2e-3 * np.pi * 1.84 * tau_ns), "noise": 0.02}

@@ -112,6 +112,11 @@ def test_a_stretched_decay(exponent):
     assert fit_decay(time_us, signal, 1).ok == (exponent == 1)
 
 
+def test_a_dropout_is_left_out():
+    signal = noisy(flipped(300 * X, 70)) - 2 * (np.arange(X.size) == 30)
+    assert fit_rabi(300 * X, signal).period_error_ns < 0.15
+
+
 def test_a_decay_must_be_single_and_finished():
     time_us = np.geomspace(1, 8000, 60)
     two = noisy(np.exp(-time_us / 30) + np.exp(-time_us / 1000))
