@@ -105,7 +105,7 @@ def errors(seeds=12):
     decay = "time_constant_us", "time_constant_error_us"
     fringes = "detuning_mhz", "detuning_error_mhz", 2646.01 - LINE_MHZ
     cases = {
-        "rabi": ("period_ns", "period_error_ns", 1000 / np.hypot(10, 2.16 * np.sqrt(2 / 3))),
+        "rabi": ("rabi_mhz", "rabi_error_mhz", 10),
         "pulsed_odmr": ("freq_mhz", "freq_error_mhz", LINE_MHZ),
         "ramsey": fringes,
         "adaptive_ramsey": fringes,

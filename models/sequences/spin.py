@@ -50,7 +50,7 @@ class Spin:
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if not abs(checked(f"the spin's {name}", value, float)) < 1e11:
+            if not abs(value := checked(f"the spin's {name}", value, float)) < 1e11:
                 raise ValueError(f"the spin's {name} must be a sensible number, not {value!r}")
             may_be_zero = name in ("laser_delay_ns", "readout_start_ns")
             if name != "power_dbm" and (value < 0 or (value == 0 and not may_be_zero)):
