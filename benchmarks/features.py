@@ -56,9 +56,10 @@ def spectra(points, fields_mt=FIELD_MT):
 
 
 def cube(rows):
-    ramp_mt = np.linspace(0, 0.3, rows)[:, None, None] + np.linspace(0, 0.1, 64)[:, None]
-    freq_mhz, signals = spectra(120, FIELD_MT + ramp_mt)
-    return freq_mhz, np.moveaxis(signals, -1, 0).astype(np.float32)
+    across_mt = FIELD_MT + np.linspace(0, 0.1, 64)[:, None]
+    # Row by row, so that making it does not set the peak of memory.
+    made = [spectra(120, across_mt + ramp_mt) for ramp_mt in np.linspace(0, 0.3, rows)]
+    return made[0][0], np.stack([signals.T for _, signals in made], axis=1, dtype=np.float32)
 
 
 def trace(shape, first, last, points):
