@@ -1,6 +1,5 @@
 """The archive, as the rest of the package and its users see it."""
 
-import logging
 import numbers
 import os
 import threading
@@ -15,6 +14,7 @@ from .index import conditions
 from .index.conditions import Moment
 from .index.plain_names import plain_values
 from .index.run_index import RunIndex
+from .index.searching import matching, wanted_values
 from .index.selection import Selection
 from .reading.attachments import asset_damage
 from .reading.damage import JournalReader
@@ -23,7 +23,7 @@ from .reading.replay import Callback, replay
 from .reading.streams import RunStreams
 from .reading.verifying import Verification, verify_run
 from .store.analyses import ANALYSIS_SUFFIX, Analysis, analysis_files, read_analyses, store_analysis
-from .store.codec import Document, NamedDocument, as_json, storable
+from .store.codec import Document, NamedDocument, as_json
 from .store.corrections import store_correction
 from .store.disk import file_name
 from .store.folder import ArchiveFolder
@@ -35,8 +35,6 @@ from .writing.writer import JournalWriter
 if TYPE_CHECKING:
     from bluesky_tiled_plugins import BlueskyRun, CatalogOfBlueskyRuns
     from databroker.v1 import Broker
-
-log = logging.getLogger(__name__)
 
 
 class StoredRun(Protocol):
@@ -82,6 +80,7 @@ class Archive:
 
             self._mirror = Mirror(self._folder, remote)
         self._runs: CatalogOfBlueskyRuns | None = None
+        self._db: Broker | None = None
         self._opening = threading.RLock()  # A signal's handler may close it while it opens.
         self._closed = False
 
@@ -118,7 +117,12 @@ class Archive:
     @property
     def db(self) -> "Broker":
         """The runs, through databroker: `db[-1].table()`, `db(sample="D7")`."""
-        return self.runs.v1
+        from .serving.broker import ArchiveBroker
+
+        self._check_open()
+        if self._db is None:
+            self._db = ArchiveBroker(self.runs, Selection(self.index))
+        return self._db
 
     def write(self, name: str, doc: Document) -> None:
         """Archive a document. Subscribe this to the RunEngine before anything else.
@@ -207,16 +211,8 @@ class Archive:
         Selection
             It iterates over the uids, oldest first, and has a length, `values()` and `metadata()`.
         """
-        values, bounds = (
-            conditions.wanted_values(plan, metadata),
-            conditions.time_bounds(since, until),
-        )
-        everything = Selection(self.index)
-        for key in values:
-            if not everything.where(conditions.has(key)).uids(0, 1) and everything.uids(0, 1):
-                log.warning("No run has a value named %r.", key.removeprefix("start."))
-        return everything.where(
-            *(conditions.is_one_of(key, each) for key, each in values.items()),
+        bounds = conditions.time_bounds(since, until)
+        return matching(Selection(self.index), _wanted(plan, metadata)).where(
             *(conditions.compares("start.time", *bound) for bound in bounds.items()),
             conditions.mentions(text or ""),
         )
@@ -245,13 +241,11 @@ class Archive:
         from tiled.client.container import Container
         from tiled.queries import Comparison, FullText, In
 
-        values, bounds = (
-            conditions.wanted_values(plan, metadata),
-            conditions.time_bounds(since, until),
-        )
+        matching(Selection(self.index), values := _wanted(plan, metadata))
+        bounds = conditions.time_bounds(since, until)
         runs: Any = self.runs
         for query in (
-            *(In(as_json(key), as_json(storable(each))) for key, each in values.items()),
+            *(In(as_json(key), [each]) for key, each in values.items()),
             *(Comparison(operator, "start.time", bound) for operator, bound in bounds.items()),
             *([FullText(as_json(text))] if text else []),
         ):
@@ -503,3 +497,7 @@ class Archive:
     def _check_open(self) -> None:
         if self._closed:
             raise ValueError(f"The archive {self.folder} has been closed")
+
+
+def _wanted(plan: str | None, metadata: Mapping[str, object]) -> dict[str, Any]:
+    return wanted_values(metadata if plan is None else {**metadata, "plan_name": plan})

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -163,15 +163,6 @@ def _folded(text: str) -> str:
 def metadata_key(key: str) -> str:
     """A dotted key of a run's metadata; a bare one belongs to the start document."""
     return key if key.startswith(("start.", "stop.", "result.")) else f"start.{key}"
-
-
-def wanted_values(plan: str | None, metadata: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """For each key of a search, the values that it may have."""
-    given = metadata if plan is None else {**metadata, "plan_name": plan}
-    return {
-        metadata_key(key): list(value) if isinstance(value, set) else [value]
-        for key, value in given.items()
-    }
 
 
 def time_bounds(since: Moment | None, until: Moment | None) -> dict[str, float]:

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # The name changes whenever what is indexed does, and so starts the index afresh.
-INDEX_FILE = "index-2.db"
+INDEX_FILE = "index-3.db"
 BUSY_TIMEOUT_S = 2
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 SCHEMA = f"""

@@ -1,4 +1,4 @@
-"""A run's notes, arguments and results under the names that people search for."""
+"""A run's notes, arguments, results and settings under the names that people search for."""
 
 from ...files.start_document import choices_of
 from ...models.scalars import scalars_of
@@ -17,4 +17,5 @@ def plain_values(summary: RunSummary) -> Document:
     for name, field in scalars_of(summary.result, summary.result_keys).items():
         is_taken = row.get(name) is not None and row[name] != field.value
         row[f"result_{name}" if is_taken else name] = field.value
+    row |= {key: value for key, value in summary.rig_settings.items() if key not in row}
     return as_json(storable(row))

@@ -43,6 +43,8 @@ class RunSummary:
         self.result: Document = {}
         #: How the result describes its fields.
         self.result_keys: Document = {}
+        #: What the rig was set to. Only what can be set has limits.
+        self.rig_settings: Document = {}
         self.last_time = 0.0
         self.row_counts: Counter[str] = Counter()
         #: For each field of the result that names a file in the assets folder, that name.
@@ -95,6 +97,10 @@ class RunSummary:
             row = {key: values[-1] if is_page else values for key, values in doc["data"].items()}
             self.result = storable(abridged(row))
             self.result_keys = descriptor.get("data_keys", {})
+        elif descriptor.get("name", "").startswith("baseline"):
+            for key, values in doc["data"].items():
+                if "limits" in descriptor["data_keys"].get(key, {}):
+                    self.rig_settings.setdefault(key, values[0] if is_page else values)
         for key in self._asset_keys.get(doc["descriptor"], ()):
             rows = doc["seq_num"], doc["data"].get(key, "")
             for number, name in zip(*rows, strict=False) if is_page else [rows]:

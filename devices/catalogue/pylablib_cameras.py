@@ -101,7 +101,7 @@ def _open(kind: str, arguments: dict[str, Any]) -> Any:
 
 class _Pylablib(CameraSettings):
     advice = ADVICE | {
-        "`camera` extra": 'install it with `pip install ".[camera]"` in spinsky\'s folder',
+        "`camera` extra": 'install it with `pip install "spinsky[camera]"`',
         "cannot open it": "install the maker's SDK, and close the maker's own program",
     }
     #: Set once when the lab opens, by the maker's own names.

@@ -21,7 +21,7 @@ class PulseStreamer(PulsesSettings):
     model: str = "swabian-pulse-streamer"
     outputs = 8
     advice: ClassVar = {
-        "pulsestreamer": 'install it with `pip install ".[pulse-streamer]"` in spinsky\'s folder',
+        "pulsestreamer": 'install it with `pip install "spinsky[pulse-streamer]"`',
         "No Pulse Streamer": "check `address` and the cable, and that it is switched on",
     }
     #: Its IP address or host name.

@@ -23,7 +23,7 @@ _LATE_S, _POLL_S = 1.0, 0.005
 class TimeTagger(GatedCounterSettings):
     model: str = "swabian-time-tagger"
     advice: ClassVar = {
-        "Swabian": 'install it with `pip install ".[time-tagger]"` in spinsky\'s folder',
+        "Swabian": 'install it with `pip install "spinsky[time-tagger]"`',
         "cannot open": "check the cable and `serial`, and close other programs that use it",
     }
     #: Empty for the first that is found.

@@ -23,6 +23,7 @@ Archive: {archive}
 Plans:   {plans}
 Try      {example}
          db[-1].table(); db(sample="D7"); replay(db[-1])
+Help     help({name}) explains a plan, and help(lab) what you can do with runs
 Ctrl-C twice pauses a plan; then RE.resume(), RE.stop() or RE.abort()."""
 
 
@@ -62,10 +63,14 @@ def names_for(lab: Lab) -> dict[str, Any]:
 
 
 def greet(lab: Lab, shell: Any) -> None:
-    """Print the banner, and add `np` and `plt`, which the queue server has no use for."""
+    """Print the banner, and add `spinsky`, `np` and `plt`, which the queue has no use for."""
     teach_the_shell()  # The lab may be older than the shell.
     shell.push(
-        {"np": np, "plt": wrapt.LazyObjectProxy(partial(import_module, "matplotlib.pyplot"))}
+        {
+            "spinsky": import_module("spinsky"),
+            "np": np,
+            "plt": wrapt.LazyObjectProxy(partial(import_module, "matplotlib.pyplot")),
+        }
     )
     kind = "simulated" if lab.RE.md["simulated"] else "connected"
     plan = "raster_odmr(nv, points=60)" if "nv" in lab.rigs else "characterise(opm)"
@@ -77,6 +82,7 @@ def greet(lab: Lab, shell: Any) -> None:
             ),
             archive=lab.archive.folder,
             plans=", ".join(sorted(_plans())),
+            name=plan.partition("(")[0],
             example=f'RE({plan}, sample="D7")',
         )
     )

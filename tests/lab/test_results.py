@@ -3,6 +3,7 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 from bluesky.plan_stubs import mv
 from bluesky.plans import count
@@ -55,6 +56,8 @@ def test_a_row_has_the_notes_the_arguments_and_the_trusted_numbers(week):
         ({"bz_mt": {"$exists": False}}, [4]),
         ({"result.ok": False}, [3]),
         ({"status": "new", "ok": True}, [1, 2]),
+        ({"plan": raster_odmr, "points": np.int64(120), "scan_id": range(2, 9)}, [2, 3]),
+        ({"mw_power_dbm": {-5, -40}}, [1, 3]),
     ],
 )
 def test_both_searches_take_plain_names_and_ranges(week, search, scan_ids):
@@ -63,11 +66,15 @@ def test_both_searches_take_plain_names_and_ranges(week, search, scan_ids):
     assert sorted(header.start["scan_id"] for header in lab.db(**search)) == scan_ids
 
 
-def test_a_slip_in_a_search_is_named(week, caplog):
-    lab, _ = week
+@pytest.mark.parametrize("way", ["results", "db"])
+def test_a_slip_in_a_search_is_named(week, way, caplog):
+    search = getattr(week[0], way)
     with pytest.raises(ValueError, match=r"scan_id cannot be searched by \$over, only \$lt"):
-        lab.results(scan_id={"$over": 2})
-    assert lab.results(smaple="D7").empty and "No run has a value named 'smaple'" in caplog.text
+        search(scan_id={"$over": 2})
+    search(smaple="D7", sample="d7", power_dbm=(-5, 0))
+    assert "No run has a value named 'smaple'" in caplog.text
+    assert "No run has sample='d7'. The latest values are 'D7', '=D8'." in caplog.text
+    assert "A range is written" in caplog.text
 
 
 def test_the_command_gives_numbers_and_keeps_text_from_a_spreadsheet(week):
