@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -16,6 +17,7 @@ from .drivers.daq import Daq
 from .drivers.serial_link import Port, SerialLink
 from .drivers.visa import VisaPort
 from .errors import InstrumentError, errors_naming
+from .forks import kept_from_forks
 
 _SERIAL_TIMEOUT_S = 1.0
 
@@ -27,8 +29,10 @@ class Bench:
 
     def __init__(self, clock: Clock | None = None) -> None:
         self.clock = clock or WallClock()
+        #: In a simulation, each is given the rig, and joins a lab's own device to the physics.
+        self.couplings: list[Callable[[Any], object]] = []
         self._daqs: dict[str, Daq] = {}
-        self._opened = ExitStack()
+        self._opened, self._opening_daq = ExitStack(), threading.Lock()
 
     def serial(self, name: str, address: str, baud: int) -> SerialLink:
         """A link to the instrument `name` on a serial port, or at a pyserial URL."""
@@ -40,9 +44,10 @@ class Bench:
 
     def daq(self, device: str) -> Daq:
         """The NI device of that name, shared by all the instruments wired to it."""
-        if device not in self._daqs:
-            self._daqs[device] = Daq(device, self.vendor(device, lambda: _new_task))
-            self._opened.callback(self._daqs[device].close)
+        with self._opening_daq:
+            if device not in self._daqs:
+                self._daqs[device] = Daq(device, self.vendor(device, lambda: _new_task))
+                self._opened.callback(self._daqs[device].close)
         return self._daqs[device]
 
     def vendor(self, address: str, opening: Callable[[], Any]) -> Any:
@@ -73,11 +78,11 @@ class Bench:
         plain = re.sub(r"\W", "_", address.lower())
         lock = FileLock(Path(tempfile.gettempdir(), f"spinsky-{plain}.lock"), thread_local=False)
         try:
-            lock.acquire(blocking=False)
+            kept_from_forks(partial(lock.acquire, blocking=False), self._opened)
         except (Timeout, PermissionError) as error:
             raise InstrumentError(f"{address} is in use by another spinsky lab") from error
         self._opened.callback(lock.release)
-        return opening()
+        return kept_from_forks(opening, self._opened)
 
 
 def _open_port(address: str, baud: int) -> Port:

@@ -62,7 +62,7 @@ class Coils(Instrument):
             axis.name = f"{axis.name}_{settings.unit}"
             reach = min(settings.limit, source.max_ma * abs(self._field_per_ma[index]))
             axis.control(partial(self._field, index), partial(self._move, index), (-reach, reach))
-        self.resting = self._found_ma = self._currents_ma()
+        self.resting = self.found = self._currents_ma()
 
     @property
     def position(self) -> tuple[float, ...]:
@@ -86,13 +86,14 @@ class Coils(Instrument):
         self.resting = self._currents_ma()
 
     def make_safe(self) -> None:
-        self._restore(self._found_ma if self.closing else self.resting)
+        self._restore(self.found if self.closing else self.resting)
 
     def shut_down(self) -> None:
-        self._restore(self._found_ma)
+        self._restore(self.found)
 
     def _restore(self, currents_ma: list[float]) -> None:
-        attempt_all(partial(self._source.set_current_ma, *each) for each in enumerate(currents_ma))
+        if self.has_been_on:  # Or a reading's error would be written back at every closing.
+            attempt_all(partial(self._source.set_current_ma, *to) for to in enumerate(currents_ma))
 
     def _currents_ma(self) -> list[float]:
         return [self._source.current_ma(index) for index in range(3)]

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from .clock import Clock
 from .errors import InstrumentError
 from .own import IMPORT_ADVICE, Caller
-from .settings import OwnDevice
+from .settings import Interval, Number, OwnDevice
 
 
 def _python_name(name: str) -> str:
@@ -27,18 +27,24 @@ class ExtraDevice(OwnDevice):
 
     #: Whether each measurement starts by reading it.
     baseline: bool = True
+    #: Plans may not set it outside these. For a device with parts, a table of them by name.
+    limits: Interval[Number] | dict[str, Interval[Number]] | None = None
     advice: ClassVar = IMPORT_ADVICE
 
 
 def connect_extras(
     tables: Mapping[str, ExtraDevice], clock: Clock, taken: set[str]
-) -> tuple[dict[str, Any], list[Any]]:
-    """The devices by name, and those for the baseline, which already has the fields `taken`."""
-    devices, in_baseline = {}, []
+) -> tuple[dict[str, Any], list[Any], dict[Any, tuple[float, float]]]:
+    """The devices by name, those for the baseline, which has the fields `taken`, and limits."""
+    devices, in_baseline, limits = {}, [], {}
     for name, settings in tables.items():
         try:
             caller = Caller(settings, clock, name)
             device = devices[name] = caller.device
+            if isinstance(given := settings.limits or {}, dict):
+                limits |= {caller.part(part): each for part, each in given.items()}
+            else:
+                limits[device] = given
             if not (settings.baseline and isinstance(device, Readable)):
                 continue
             fields = caller.call(device.describe)
@@ -51,4 +57,4 @@ def connect_extras(
             )
         taken = taken | set(fields)
         in_baseline.append(device)
-    return devices, in_baseline
+    return devices, in_baseline, limits

@@ -76,6 +76,16 @@ class Measurement(Reading):
         return self.root.trigger()
 
 
+def check_within(name: str, value: Any, limits: tuple[float, float]) -> None:
+    """Raise LimitError unless this is a number within the limits."""
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+        raise LimitError(f"{name} takes a number, not {value!r}")
+    low, high = limits
+    if not low <= value <= high:  # Also true of NaN.
+        within = f"{low:g} to {high:g} {units_of(name)}".strip()
+        raise LimitError(f"{name}: {value} is outside the rig's limits, {within}")
+
+
 class Setting(Reading):
     """A value that plans can move. Nothing outside its limits reaches the driver."""
 
@@ -107,14 +117,7 @@ class Setting(Reading):
         return {self.name: key}
 
     def check_value(self, value: Any, **kwargs: Any) -> None:
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-            raise LimitError(f"{self.name} takes a number, not {value!r}")
-        low, high = self._bounds
-        if not low <= value <= high:  # Also true of NaN.
-            units = units_of(self.name)
-            raise LimitError(
-                f"{self.name}: {value} is outside the rig's limits, {low:g} to {high:g} {units}"
-            )
+        check_within(self.name, value, self._bounds)
 
     def put(self, value: Any, **kwargs: Any) -> None:
         self.check_value(value)
@@ -157,10 +160,14 @@ class Instrument(Polled, Device):
     has_output = True
     #: Once the lab is closing, nothing may turn the output on again.
     closing = False
+    #: What it was set to when the lab opened, if `shut_down` goes back to that.
+    found: Any = None
+    has_been_on = False
 
     def __init__(self, *, name: str, clock: Clock) -> None:
         super().__init__(name=name)
         self.clock = clock
+        self.before_first_on: Callable[[], object] = lambda: None
 
     def start(self, work: Callable[[], object]) -> JobStatus:
         """Run slow work off the RunEngine's thread, so that a pause is never held up."""
@@ -176,11 +183,18 @@ class Instrument(Polled, Device):
         """Turn off whatever this process turned on."""
         self.make_safe()
 
+    def inherit(self, found: Any) -> None:
+        """Take over from a process that turned it on and died, ready for `shut_down`."""
+        self.found, self.has_been_on, self.closing = found, True, True
+
     @contextmanager
     def turning_on(self, turn_off: Callable[[], object]) -> Iterator[None]:
         """Goes around a command that enables the output, which may race with the lab's closing."""
         if self.closing:
             raise InstrumentError(f"{self.name} stays off, since the lab has been closed")
+        if not self.has_been_on:
+            self.before_first_on()
+            self.has_been_on = True
         try:
             yield
         finally:

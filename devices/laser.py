@@ -34,6 +34,9 @@ class SwitchedLaser(Instrument):
         if self._we_turned_it_on:
             self._turn_off()
 
+    def inherit(self, found: None) -> None:
+        self._we_turned_it_on = True
+
     def _turn_on(self) -> None:
         """A subclass first checks that it may."""
         if not self._is_on():

@@ -72,6 +72,12 @@ class OwnEntry(Entry):
     def identify(self, bench: Bench, name: str) -> str:
         return importable(dict(self)["own"])
 
+    def emulate(self, bench: Bench, world: Any) -> None:
+        bench.couplings.append(lambda rig: self.couple(rig, world))
+
+    def couple(self, rig: Any, world: Any) -> None:
+        """Have the simulated physics follow the device, once that is connected."""
+
 
 class Caller:
     """Calls a device on the RunEngine's event loop, where ophyd-async needs it, and waits.
@@ -110,8 +116,9 @@ class Caller:
 
     def call(self, call: Callable[[], Any]) -> Any:
         """The loop cannot wait for itself: there, asynchronous work ends in the background."""
+        here = self.is_on_loop or hasattr(type(self.device), "answers_at_once")  # A stand-in does.
         try:
-            return self._call_on_loop(call) if self.is_on_loop else self._call_and_wait(call)
+            return self._call_on_loop(call) if here else self._call_and_wait(call)
         except Exception as error:
             raise InstrumentError(f"{self.name}: {error}") from error
 

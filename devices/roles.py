@@ -40,11 +40,13 @@ class Entry(Settings):
         """Ask the instrument what it is, without changing anything."""
         return self.driver(bench, name).identify()
 
+    def turn_off(self, bench: Bench, name: str, found: Any) -> None:
+        """Do what closing would have done, for a lab that was killed."""
+        (device := self.connect(bench, name)).inherit(found)
+        device.shut_down()
+
     def emulate(self, bench: Any, world: Any) -> None:
         """Put an emulator at its address on a `SimulatedBench`, and join it to the physics."""
-
-    def couple(self, rig: Any, world: Any) -> None:
-        """Join a lab's own device, which has no emulator, to the physics once it is connected."""
 
     @property
     def daq_channels(self) -> set[tuple[str, str]]:

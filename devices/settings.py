@@ -87,6 +87,8 @@ class OwnDevice(Settings):
     arguments: dict[str, Any] = Field(default_factory=dict)
     #: How long to wait for the device before giving up.
     timeout_s: Positive = 30.0
+    #: That it touches no hardware, so that `[simulation]` is to use it, and not a stand-in.
+    simulated: bool = False
 
 
 class OwnDetector(OwnDevice):

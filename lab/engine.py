@@ -20,7 +20,7 @@ from ..archive import Archive
 from ..archive.store.codec import check_nesting, numbered_uids
 from ..callbacks import guarded
 from ..devices.errors import InstrumentError
-from ..devices.instrument import Instrument, attempt_all
+from ..devices.instrument import Instrument, attempt_all, check_within
 from ..files.start_document import check_no_note_is_reserved
 from ..plans.declaring.arguments import plain
 from ..plans.declaring.messages import first_uses
@@ -66,6 +66,8 @@ class LabEngine(RunEngine):
         )
         #: Made safe by a pause or a failure even of a plan that never touched them.
         self.hazards: list[Instrument] = []
+        #: Those that the rig file gives to a lab's further devices.
+        self.limits: dict[Any, tuple[float, float]] = {}
         self._returned: Any = None
         self._check_sample, self.md_validator = self.md_validator, self._check_metadata
         self.log.logger.addFilter(_is_news)
@@ -137,6 +139,11 @@ class LabEngine(RunEngine):
                     f"keywords after the plan are only notes; to set {key}, "
                     f"write RE({start['plan_name']}(..., {key}={value!r}))"
                 )
+
+    async def _set(self, msg: Msg) -> Any:
+        if limits := self.limits.get(msg.obj):
+            check_within(msg.obj.name, msg.args[0], limits)
+        return await super()._set(msg)
 
     def _status_object_completed(self, ret: Any, fut: asyncio.Future, pardon_failures: Any) -> None:
         # A pause cancels the future, and Bluesky would print a traceback on finding it so.

@@ -14,15 +14,17 @@ from ..devices.bench import Bench
 from ..devices.extras import connect_extras
 from ..devices.nv import NvRig
 from ..devices.rig import Rig
+from ..devices.sim.stand_ins import standing_in
 from ..models.formatting import Result
 from ..models.nv import Calibration
 from ..models.nv.sweeps import analyse_raster, average_points
 from ..plans.opm.detectors import OpmWithDetectors
 from ..plans.stubs.runs import software_versions
-from .benches import open_stations
+from .benches import guard_outputs, open_stations
 from .earlier_runs import serve_earlier_runs
 from .engine import LabEngine
 from .exiting import Shutdown
+from .guard import Guard
 from .prompt.describing import teach_the_shell
 from .prompt.display import Display, each_run
 from .reanalysis import reanalyse
@@ -72,6 +74,8 @@ class Lab:
             self.RE = stack.enter_context(
                 closing(LabEngine(self.archive, self.display.during_task))
             )
+            simulated = rig_file.simulation is not None
+            guard = None if simulated else stack.enter_context(closing(Guard("instruments")))
             stations = stack.enter_context(open_stations(rig_file, seed))
             #: The rigs that the rig file describes, by name.
             self.rigs: dict[str, Rig] = {}
@@ -79,8 +83,10 @@ class Lab:
                 kind = {"nv": NvRig, "opm": OpmWithDetectors}[name]
                 self.rigs[name] = kind(station.settings, station.bench)
                 stack.callback(self.rigs[name].shut_down)
-                for entry in station.settings.entries.values() if station.truth else ():
-                    entry.couple(self.rigs[name], station.truth)
+                for couple in station.bench.couplings:
+                    couple(self.rigs[name])
+            if guard:
+                guard_outputs(guard, self.rigs, stations)
             #: The further devices that the rig file names.
             self.devices = self._connect_devices(rig_file, stack)
             outputs = [each for rig in self.rigs.values() for each in rig.instruments]
@@ -98,7 +104,7 @@ class Lab:
             self.RE.preprocessors.insert(0, self.opm.storing_rows)
         described = {*self.rigs, "devices"} if self.devices else set(self.rigs)
         self.RE.md.update(
-            simulated=rig_file.simulation is not None,
+            simulated=simulated,
             versions=self.RE.md["versions"] | software_versions(),
             rig_settings=rig_file.model_dump(mode="json", include=described),
         )
@@ -327,7 +333,10 @@ class Lab:
         rigs = list(self.rigs.values())
         fields = {"lab_time_s", *(key for rig in rigs for key in rig.describe())}
         clock = rigs[0].clock if rigs else stack.enter_context(closing(Bench())).clock
-        devices, in_baseline = connect_extras(rig_file.devices, clock, fields)
+        tables = rig_file.devices
+        if rig_file.simulation:
+            tables = {name: standing_in(table) for name, table in tables.items()}
+        devices, in_baseline, self.RE.limits = connect_extras(tables, clock, fields)
         for rig in rigs:
             rig.also_in_baseline = in_baseline
         return devices

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Security
+from tiled.server.authentication import check_scopes
 
 from ...models.drafts import drafting
 from ..index.run_index import RunIndex
@@ -13,8 +14,9 @@ from ..store.corrections import store_correction
 
 
 def amendment_routes(index: RunIndex) -> APIRouter:
-    """The routes, which Tiled mounts under `/custom`. `KeyCheck` guards them."""
-    router, folder = APIRouter(prefix="/spinsky"), index.folder
+    """The routes, which Tiled mounts under `/custom`."""
+    may_write = Security(check_scopes, scopes=["write:data"])
+    router, folder = APIRouter(prefix="/spinsky", dependencies=[may_write]), index.folder
 
     def require_run(uid: str) -> None:
         if not folder.has_journal(uid):

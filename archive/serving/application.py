@@ -11,10 +11,12 @@ from fastapi import Request
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
+from tiled.access_control.scopes import PUBLIC_SCOPES, SINGLE_USER_SCOPES
 from tiled.client import Context, from_context
 from tiled.client.container import DEFAULT_STRUCTURE_CLIENT_DISPATCH
 from tiled.media_type_registration import default_serialization_registry
 from tiled.server.app import build_app
+from tiled.server.authentication import get_current_principal, get_current_scopes
 from tiled.server.settings import get_settings
 
 from ..index.run_index import RunIndex
@@ -23,7 +25,7 @@ from ..store.frames import DamagedFramesError
 from .amendments import amendment_routes
 from .catalog_adapter import CatalogAdapter
 from .incoming import Incoming
-from .key_check import KeyCheck
+from .key_check import KeyCheck, offers
 from .run_adapter import export_documents, run_adapters
 
 # Nothing is streamed from here. A writer closes its streams when the run is already in its journal.
@@ -32,8 +34,8 @@ CLOSE_STREAM = "/api/v1/stream/close/{path:path}"
 default_serialization_registry.register("BlueskyRun", "application/json-seq", export_documents)
 
 
-def build_application(index: RunIndex, api_key: str) -> Any:
-    """An ASGI application that serves the archive to those who present `api_key`."""
+def build_application(index: RunIndex, api_key: str, *read_keys: str) -> Any:
+    """An ASGI application that serves the archive. Only `api_key` may change anything."""
     incoming = Incoming(index)
     application = build_app(
         CatalogAdapter(Selection(index), run_adapters(index.folder), incoming),
@@ -44,9 +46,18 @@ def build_application(index: RunIndex, api_key: str) -> Any:
     settings = get_settings().model_copy(
         update={"single_user_api_key": api_key, "allow_anonymous_access": False}
     )
-    application.dependency_overrides[get_settings] = lambda: settings
+
+    def scopes(request: Request) -> frozenset[str]:
+        return SINGLE_USER_SCOPES if offers(request, api_key) else PUBLIC_SCOPES
+
+    # `KeyCheck` says who may come in, and Tiled's scopes say what they may do.
+    application.dependency_overrides |= {
+        get_settings: lambda: settings,
+        get_current_principal: lambda: None,
+        get_current_scopes: scopes,
+    }
     application.router.routes.insert(0, APIRoute(CLOSE_STREAM, lambda: None, methods=["DELETE"]))
-    application.add_middleware(KeyCheck, api_key=api_key)
+    application.add_middleware(KeyCheck, keys=[api_key, *read_keys])
     application.add_exception_handler(404, _not_found)
     application.add_exception_handler(DamagedFramesError, _damaged)
     return application

@@ -1,4 +1,4 @@
-"""Refuses every request without the key, whichever routes a release of Tiled leaves open."""
+"""Refuses every request without a key, whichever routes a release of Tiled leaves open."""
 
 import secrets
 from typing import Any
@@ -10,11 +10,21 @@ from fastapi.responses import JSONResponse
 HANDSHAKE = ("GET", "/api/v1/")
 
 
-class KeyCheck:
-    """ASGI middleware. It takes the key as Tiled does: in a header, the query or a cookie."""
+def offers(request: HTTPConnection, key: str) -> bool:
+    """Whether it has this key where Tiled takes one: in a header, the query or a cookie."""
+    offered = (
+        request.headers.get("authorization", "").partition(" ")[2],
+        request.query_params.get("api_key", ""),
+        request.cookies.get("tiled_api_key", ""),
+    )
+    return any(secrets.compare_digest(each.encode(), key.encode()) for each in offered)
 
-    def __init__(self, app: Any, api_key: str) -> None:
-        self._app, self._key = app, api_key.encode()
+
+class KeyCheck:
+    """ASGI middleware."""
+
+    def __init__(self, app: Any, keys: list[str]) -> None:
+        self._app, self._keys = app, keys
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "lifespan" or self._is_allowed(HTTPConnection(scope)):
@@ -26,10 +36,5 @@ class KeyCheck:
             await refusal(scope, receive, send)
 
     def _is_allowed(self, request: HTTPConnection) -> bool:
-        offered = (
-            request.headers.get("authorization", "").partition(" ")[2],
-            request.query_params.get("api_key", ""),
-            request.cookies.get("tiled_api_key", ""),
-        )
-        has_key = any(secrets.compare_digest(each.encode(), self._key) for each in offered)
+        has_key = any(offers(request, key) for key in self._keys)
         return has_key or (request.scope.get("method"), request.scope["path"]) == HANDSHAKE

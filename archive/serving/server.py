@@ -26,14 +26,14 @@ def read_or_make_key(path: Path) -> str:
 
 
 def serve_archive(
-    folder: Path | None, host: str, port: int, api_key: str, announce: Callable[[str], None]
+    folder: Path | None, host: str, port: int, keys: list[str], announce: Callable[[str], None]
 ) -> None:
-    """Serve until interrupted. `announce` is given the URL once connections are accepted."""
+    """Serve until interrupted. Only the first key may write. `announce` is given the URL."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with Archive(folder) as archive, socket.create_server((host, port), family=family) as listener:
         # No requests are logged, since a browser sends the key as part of the URL.
         config = uvicorn.Config(
-            build_application(archive.index, api_key), access_log=False, log_level="warning"
+            build_application(archive.index, *keys), access_log=False, log_level="warning"
         )
         name = f"[{host}]" if family == socket.AF_INET6 else host
         announce(f"http://{name}:{listener.getsockname()[1]}")

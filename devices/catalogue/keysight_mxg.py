@@ -38,8 +38,8 @@ class MxgDriver(ScpiGenerator):
         fast = "UNZ" in link.ask("*OPT?\n", "\n", str)
         self.switching_s = _FAST_SWITCHING_S if fast else _SWITCHING_S
         # The microwave models have a mechanical attenuator, or none.
-        blanks = self.model[4] != "3"
-        self.lists = Lists(_LONGEST_LIST, _SHORTEST_PERIOD_S, uneven=True, blanks=blanks)
+        self.mechanical_attenuator = wears = self.model[4] == "3"
+        self.lists = Lists(_LONGEST_LIST, _SHORTEST_PERIOD_S, uneven=True, blanks=not wears)
 
     def _arm(self, table: list[str], points: int, held: list[str]) -> None:
         set_up = [f"{command} {word}" for command, word in _STEP_ON_FALLING_EDGES.items()]

@@ -39,7 +39,7 @@ class _AnalogCoils(CoilSupply):
         return AnalogCurrentSource(name, bench.daq(self.daq), self.channels, self.ma_per_v)
 
     def identify(self, bench: Bench, name: str) -> str:
-        # Not through the driver, which starts by setting the outputs to zero.
+        # Not through the driver, which may set the outputs to zero.
         return "; ".join(bench.daq(self.daq).identify(name, channel) for channel in self.channels)
 
     def _plug_in(self, bench: SimulatedBench) -> Callable[[], np.ndarray]:

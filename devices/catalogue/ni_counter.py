@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ..bench import Bench
 from ..clock import Clock
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import nidaqmx
 
 _SHORTEST_PULSE_S = 1e-6
+_MOST_BLIND = 0.5  # Of the time. Beyond that, the correction depends on the kind of detector.
 _LONGEST_SILENCE_S = 10.0  # Any detector has a dark count in this time.
 
 
@@ -40,6 +41,8 @@ class NiCounter(DetectorSettings):
     #: Times the exposures. Its output comes out on its pin, which must be left free.
     gate_counter: Address = "ctr2"
     exposure_s: Exposure = 0.01
+    #: How long the detector is blind after each pulse, from its data sheet. Rates are corrected.
+    dead_time_ns: float = Field(default=0, ge=0, le=1e5)
 
     @model_validator(mode="after")
     def _counters_differ(self) -> Self:
@@ -127,7 +130,10 @@ class PhotonCounter(Detector):
                 f"{self.name}: not one pulse has come to {self._settings.terminal} in "
                 f"{self._silent_s:.0f} s. Check `terminal`, and that the detector is on"
             )
-        return counts / exposure_s
+        blind_s = counts * 1e-9 * self._settings.dead_time_ns
+        if blind_s.max() > _MOST_BLIND * exposure_s:
+            raise InstrumentError(f"{self.name} is saturated: dim the light")
+        return counts / (exposure_s - blind_s)
 
     def _configure_counter(self, task: "nidaqmx.Task", points: int, period_s: float) -> None:
         from nidaqmx.constants import Level, TriggerType

@@ -80,13 +80,8 @@ class DaqScanner(Scanner):
         self.gated_um_per_s = settings.speed_um_per_s if settings.gate else None
 
     def find_um(self) -> Floats:
-        """The outputs keep their voltages between programs, and the device can measure them."""
-        position_um = np.zeros(3)
-        for axis, channel in enumerate(self._wiring.channels):
-            with self._daq.task(self.name) as task:
-                self._daq.add_input(task, f"_{channel}_vs_aognd", OUTPUT_RANGE_V, "differential")
-                position_um[axis] = self._wiring.um_per_v[axis] * np.mean(task.read(10))  # pyright: ignore[reportCallIssue, reportArgumentType]
-        return position_um
+        volts = [self._daq.held_volts(self.name, channel) for channel in self._wiring.channels]
+        return np.pad(np.multiply(volts, self._wiring.um_per_v), (0, 3 - len(volts)))
 
     def drive(self, from_um: Floats, to_um: Floats) -> None:
         travel_s = float(np.linalg.norm(to_um - from_um)) / self._wiring.speed_um_per_s

@@ -23,6 +23,9 @@ class NiSensor(DaqSensorSettings):
     def identify(self, bench: Bench, name: str) -> str:
         return self.identify_on(bench.daq(self.daq), name)
 
+    def turn_off(self, bench: Bench, name: str, found: None) -> None:
+        bench.daq(self.daq).write_volts(name, self.modulation, 0.0)
+
     def emulate(self, bench: SimulatedBench, world: SensorHead) -> None:
         device = bench.daq_emulator(self.daq)
         device.input_bits = 16 if self.rate_hz >= _FULL_RATE_HZ else 24

@@ -1,15 +1,15 @@
 """A lab's own coil supply, on either rig."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ..bench import Bench
 from ..coils import CoilSupply
 from ..nv import settings as nv
-from ..opm import OpmRig
 from ..opm import settings as opm
 from ..own import Caller, Knob, OwnEntry
 from ..settings import OwnDevice
+from ..sim.nv.optics import Optics
 from ..sim.opm.head import SensorHead
 
 _ROUNDING = 0.01  # Of the limit. Further off, the supply is off or has run out of voltage.
@@ -50,11 +50,10 @@ class _Currents:
 
 
 class OwnNvCoils(_OwnCoils, nv.CoilSettings):
-    """On the NV rig."""
+    def couple(self, rig: Any, world: Optics) -> None:
+        world.coil_field_mt = rig.coils.field
 
 
 class OwnOpmCoils(_OwnCoils, opm.CoilSettings):
-    """On the OPM."""
-
-    def couple(self, rig: OpmRig, world: SensorHead) -> None:
+    def couple(self, rig: Any, world: SensorHead) -> None:
         world.coil_nt = rig.coils.field

@@ -46,7 +46,7 @@ class _Controller(Heater):
         is_on = self._enabled.setting() > 0 if self._enabled else found_c > self._lowest_c
         is_on &= self._lowest_c <= found_c <= highest_c
         #: The set-point that it has, or None if it is off.
-        self._sent_c = self._found_c = found_c if is_on else None
+        self._sent_c = self.found = found_c if is_on else None
         super().__init__(
             Knob(caller, own.measured).setting, settings, name=name, clock=caller.clock
         )
@@ -55,7 +55,7 @@ class _Controller(Heater):
 
     def _cut(self, fault: str) -> None:
         super()._cut(fault)
-        self._found_c = None
+        self.found = None
 
     def _heat(self) -> None:
         with self._sending:
@@ -66,7 +66,7 @@ class _Controller(Heater):
         self._cancel_loop()
         with self._sending:
             if self._sent_c is not None:
-                self._send(self._found_c)
+                self._send(self.found)
 
     def _send(self, setpoint_c: float | None) -> None:
         if setpoint_c == self._sent_c:

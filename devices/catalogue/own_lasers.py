@@ -1,6 +1,6 @@
 """A lab's own laser, on either rig."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ..bench import Bench
 from ..nv import laser as nv
@@ -9,6 +9,7 @@ from ..opm import settings as opm
 from ..opm.laser import Laser
 from ..own import Caller, Knob, OwnEntry
 from ..settings import OwnDevice
+from ..sim.nv.optics import LASER_W, Optics
 from ..sim.opm.head import SensorHead
 
 _ROUNDING = 0.02  # Of the greatest power, or of the range of detuning.
@@ -53,6 +54,10 @@ class OwnPump(OwnEntry, nv.LaserSettings):
 
     def driver(self, bench: Bench, name: str) -> _Pump:
         return _Pump(Caller(self.own, bench.clock, name), self.own, self.max_power_w)
+
+    def couple(self, rig: Any, world: Optics) -> None:
+        laser, at_diamond = rig.laser, max(LASER_W / self.max_power_w, 1)  # A weak one is focused.
+        world.laser_w = lambda: at_diamond * laser.power_w.get() * laser.emission.get()
 
 
 class OwnOpmLaser(OwnEntry, opm.LaserSettings):

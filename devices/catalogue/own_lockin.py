@@ -53,8 +53,14 @@ class OwnLockIn(OwnDevice):
 class OwnOpmLockIn(OwnEntry, LockInSettings):
     own: OwnLockIn
 
+    def driver(self, bench: Bench, name: str) -> LockIn:
+        return _Driver(Caller(self.own, bench.clock, name), self.own)
+
     def readout(self, bench: Bench, name: str, coils: Coils) -> LockInReadout:
-        return LockInReadout(_Driver(Caller(self.own, bench.clock, name), self.own), coils, self)
+        return LockInReadout(self.driver(bench, name), coils, self)
+
+    def turn_off(self, bench: Bench, name: str, found: None) -> None:
+        self.driver(bench, name).silence()
 
 
 class _Driver(LockIn):

@@ -1,6 +1,6 @@
 """A lab's own stage as the scanner."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -10,7 +10,6 @@ from ..clock import Clock
 from ..own import Caller, Knob, OwnEntry
 from ..pulsed.scanner import Floats, Scanner, ScannerSettings
 from ..settings import OwnDevice, Positive
-from ..sim.bench import SimulatedBench
 from ..sim.nv.optics import Optics
 
 _PER_UM = {"nm": 1e3, "um": 1.0, "mm": 1e-3, "m": 1e-6}
@@ -35,14 +34,10 @@ class OwnScannerSettings(OwnEntry, ScannerSettings):
         return self
 
     def connect(self, bench: Bench, name: str) -> "OwnScanner":
-        scanner = OwnScanner(self, name=name, clock=bench.clock)
-        if isinstance(bench, SimulatedBench):
-            bench.emulators[self.own.device].path_um = lambda: scanner.position_um[None]
-        return scanner
+        return OwnScanner(self, name=name, clock=bench.clock)
 
-    def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        """The stage is the real one, and the simulated focus goes where it is sent."""
-        bench.emulators[self.own.device] = world.confocal
+    def couple(self, rig: Any, world: Optics) -> None:
+        world.confocal.path_um = lambda: rig.scanner.position_um[None]
 
 
 class OwnScanner(Scanner):

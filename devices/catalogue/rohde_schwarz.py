@@ -15,7 +15,7 @@ from ..sim.nv.optics import Optics
 _LONGEST_LIST, _TIMEOUT_S = 500, 5.0
 _SHORTEST_PERIOD_S = 1e-3
 _SWITCHING_S = 1e-3  # Assumed: a little over the SMB's shortest dwell time in a list.
-_ELECTRONIC_ATTENUATOR_MHZ = 6000.0  # Versions that reach higher may have a mechanical one.
+_ELECTRONIC_UP_TO_MHZ = 6000.0  # Versions that reach higher may have a mechanical attenuator.
 # Assumed, for the emulator.
 _OPENING_S, _LEARNING_A_POINT_S = 20e-3, 1e-3
 
@@ -59,8 +59,8 @@ class SmbDriver(_Driver):
 
     def __init__(self, link: SerialLink, fm: Fm | None) -> None:
         super().__init__(link, "SMBV?100[AB]", "a Rohde & Schwarz SMB or SMBV", fm)
-        blanks = self.frequency_range_mhz[1] <= _ELECTRONIC_ATTENUATOR_MHZ
-        self.lists = Lists(_LONGEST_LIST, _SHORTEST_PERIOD_S, True, blanks, learns=True)
+        self.mechanical_attenuator = wears = self.frequency_range_mhz[1] > _ELECTRONIC_UP_TO_MHZ
+        self.lists = Lists(_LONGEST_LIST, _SHORTEST_PERIOD_S, True, not wears, learns=True)
 
     def _whole_list(self, points: int) -> list[str]:
         return ["LIST:IND:STAR 0", f"LIST:IND:STOP {points - 1}"]
@@ -74,6 +74,7 @@ class SmiqDriver(_Driver):
     unmodulate = tuple(f"{kind}:STAT 0" for kind in ("AM", "FM", "PM", "PULM", "DM", "DM:IQ"))
     triggering, rewind = ("TRIG1:LIST:SOUR EXT", "TRIG1:SLOP NEG"), "ABOR:LIST"
     lists = Lists(_LONGEST_LIST, _SHORTEST_PERIOD_S, uneven=True, blanks=False, learns=True)
+    mechanical_attenuator = True
 
     def __init__(self, link: SerialLink, fm: Fm | None) -> None:
         super().__init__(link, r"SMIQ\w*", "a Rohde & Schwarz SMIQ", fm)

@@ -27,6 +27,9 @@ class _Srs(SrsSettings, Entry):
     def driver(self, bench: Bench, name: str) -> SrsLockIn:
         return self.driver_class(bench.visa(name, self.address), bench.clock, self)
 
+    def turn_off(self, bench: Bench, name: str, found: None) -> None:
+        self.driver(bench, name).silence()
+
     def _plug_in(self, bench: SimulatedBench) -> LockInEmulator:
         if self.driver_class is Sr830:
             emulator = Sr830Emulator(bench.clock, "gpib" in self.address.lower())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from ..errors import InstrumentError
 from .daq import OUTPUT_RANGE_V, Daq
 from .serial_link import SerialLink
 
@@ -11,6 +12,7 @@ _ZERO_CODE = 32768
 _LAST_CODE = 65535
 # Opening the port may restart the Arduino, which then takes a few seconds to answer.
 _WAKE_ATTEMPTS = 4
+_INPUT_OFFSET_V = 0.003  # An output that reads less is taken to be at zero.
 
 
 class CurrentSource(Protocol):
@@ -62,16 +64,19 @@ class AnalogCurrentSource:
     def __init__(self, name: str, daq: Daq, channels: Sequence[str], ma_per_v: float) -> None:
         self._name, self._daq, self._channels, self._ma_per_v = name, daq, channels, ma_per_v
         self.max_ma = OUTPUT_RANGE_V * abs(ma_per_v)
-        # Outputs hold their last voltage and cannot be read, so only a write makes them known.
-        self._currents_ma = [0.0] * len(channels)
-        for axis in range(len(channels)):
-            self.set_current_ma(axis, 0.0)
+        self._currents_ma = [ma_per_v * self._found_volts(channel) for channel in channels]
+
+    def _found_volts(self, channel: str) -> float:
+        try:
+            volts = self._daq.held_volts(self._name, channel)
+        except InstrumentError:  # On a card without inputs, only a write makes it known.
+            self._daq.write_volts(self._name, channel, volts := 0.0)
+        return volts if abs(volts) > _INPUT_OFFSET_V else 0.0
 
     def current_ma(self, axis: int) -> float:
         return self._currents_ma[axis]
 
     def set_current_ma(self, axis: int, current_ma: float) -> None:
-        self._daq.write_volts(
-            self._name, self._channels[axis], current_ma / self._ma_per_v, keep=True
-        )
+        volts = current_ma / self._ma_per_v
+        self._daq.write_volts(self._name, self._channels[axis], volts, keep=True)
         self._currents_ma[axis] = float(current_ma)

@@ -90,6 +90,12 @@ class Daq:
                 found += f" ({self.add_input(task, channel, OUTPUT_RANGE_V, terminals)})"
             return f"NI {task.devices[0].product_type}, {found}"
 
+    def held_volts(self, instrument: str, channel: str) -> float:
+        """Measure an analog output, which keeps its voltage between programs."""
+        with self.task(instrument) as task:
+            self.add_input(task, f"_{channel}_vs_aognd", OUTPUT_RANGE_V, "differential")
+            return float(np.mean(task.read(10)))  # pyright: ignore[reportCallIssue, reportArgumentType]
+
     def write_volts(self, instrument: str, channel: str, volts: float, keep: bool = False) -> None:
         """Hold an analog output at a voltage. With `keep`, its task stays, for quick changes."""
         if not abs(volts) <= OUTPUT_RANGE_V:
@@ -160,4 +166,7 @@ class KeptTask:
 def check_range(instrument: str, volts: NDArray[np.float64], range_v: float) -> None:
     """Raise if an analog input has reached the end of its range."""
     if np.abs(volts).max() >= 0.9999 * range_v:
-        raise InstrumentError(f"{instrument}: the signal is beyond the ±{range_v} V input range")
+        raise InstrumentError(
+            f"{instrument}: the signal is beyond the ±{range_v} V input range. Raise `range_v`; "
+            'or if it drifted there and is wired to AI GND, set `terminals = "rse"`'
+        )

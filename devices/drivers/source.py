@@ -74,6 +74,8 @@ class SourceDriver:
     lists: Lists | None = None
     #: How long a step of a list takes, since nothing there waits for the source to settle.
     switching_s = 0.0
+    #: Whether this model is sold with one, which then moves when the output is cut.
+    mechanical_attenuator = False
 
     def identify(self) -> str:
         raise NotImplementedError

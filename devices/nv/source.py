@@ -44,6 +44,8 @@ class SourceSettings(Entry):
     settle_s: Settling = 0.0002
     #: How long a step of a triggered list takes, if not as long as is assumed of the model.
     switching_s: Settling | None = None
+    #: Whether turning the output off moves an attenuator, if not as is assumed of the model.
+    mechanical_attenuator: bool | None = None
     trigger: TriggerSettings | None = None
     #: Whether the model has a trigger input that steps its frequency.
     steps_on_pulses: ClassVar[bool] = False
@@ -110,6 +112,8 @@ class MicrowaveSource(Instrument):
         switching_s = driver.switching_s if settings.switching_s is None else settings.switching_s
         #: From the start of a step until light may be counted.
         self.settle_s = max(settings.settle_s, switching_s)
+        told = settings.mechanical_attenuator
+        self._wears = driver.mechanical_attenuator if told is None else told
         self.trigger_wiring = settings.trigger
         #: The lists that it can step through on pulses; None if it has none, or no trigger cable.
         self.lists = driver.lists if settings.trigger else None
@@ -158,9 +162,18 @@ class MicrowaveSource(Instrument):
         with self.driver.triggered_list(freq_mhz, period_s) as played_mhz:
             yield played_mhz
 
+    def check_reference(self) -> None:
+        """Raise if cutting the output at every point would wear the source out."""
+        if self._wears:
+            raise ValueError(
+                f"{self.name}: a reference at each point would wear out its mechanical attenuator. "
+                "Leave `reference` out, or if it has none, set `mechanical_attenuator = false`"
+            )
+
     @contextmanager
     def blanked(self) -> Iterator[None]:
         """Cut the output for a reference. After an error it stays cut."""
+        self.check_reference()
         self.driver.set_blanked(True)
         self.clock.sleep(self.settle_s)
         yield

@@ -2,12 +2,11 @@
 
 Left to itself, the queue server listens on every interface, and answers Ctrl-C or SIGTERM by
 killing its worker in the middle of a plan. So it runs as a child that is asked to stop.
-The asking is done by a supervising process, which outlives even `kill -9` of the command.
+If the command is killed, its guard does the asking.
 """
 
 import ipaddress
 import json
-import multiprocessing
 import os
 import secrets
 import shutil
@@ -17,18 +16,23 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection, wait
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
+from bluesky_queueserver import generate_zmq_keys, generate_zmq_public_key
 from platformdirs import user_data_path
 from redis import Redis, RedisError
 
 from ..exiting import ENDINGS
-from .client import POLL_S, PRIVATE_KEY_VARIABLE, QueueClient, wait_for
+from ..guard import Guard
+from .client import POLL_S, QueueClient, wait_for
+from .own_user import relaying
 
 LOOPBACK = "127.0.0.1"
+PRIVATE_KEY_VARIABLE = "QSERVER_ZMQ_PRIVATE_KEY_FOR_SERVER"
 LOCK_KEY_VARIABLE = "QSERVER_EMERGENCY_LOCK_KEY_FOR_SERVER"
 STARTUP = Path(__file__).parents[2] / "profile_default" / "startup"
 
@@ -44,62 +48,26 @@ def run_queue_server(
     host: str, port: int, console_port: int, redis: str | None, settings: dict[str, str]
 ) -> None:
     """Serve until told to end. `settings` are environment variables for the lab."""
-    host = socket.gethostbyname(host)
-    if not ipaddress.ip_address(host).is_loopback and not os.environ.get(PRIVATE_KEY_VARIABLE):
+    host, users_key = socket.gethostbyname(host), os.environ.get(PRIVATE_KEY_VARIABLE)
+    if not ipaddress.ip_address(host).is_loopback and not users_key:
         raise ValueError(
             f"anyone who reaches the queue can run code: set {PRIVATE_KEY_VARIABLE} "
             f"(see qserver-zmq-keys) before listening on {host}"
         )
-    processes = multiprocessing.get_context("spawn")
-    ours, theirs = processes.Pipe()
-    arguments = (theirs, host, port, console_port, redis, settings)
-    supervisor = processes.Process(target=_supervise, args=arguments)
-    with _ending_signals() as ending, ours:
-        with theirs:
-            supervisor.start()
-        while supervisor.is_alive() and not ending.wait(POLL_S):
-            pass
-        if supervisor.is_alive():
-            ours.send("end")
-        supervisor.join()
-        if supervisor.exitcode:
-            raise OSError(_last_words(ours))
-
-
-def _last_words(supervisor: Any) -> str:
-    try:
-        return supervisor.recv()
-    except (EOFError, OSError):
-        return "the queue's supervisor has died: check the instruments"
-
-
-def _supervise(command: Connection, *arguments: Any) -> None:
-    if sys.platform != "win32":
-        os.setsid()  # Out of reach of whatever kills the command's process group.
-    try:
-        _serve(command, *arguments)
-    except OSError as error:
-        with suppress(OSError):
-            command.send(str(error))
-        sys.exit(1)
-
-
-def _serve(
-    command: Connection,
-    host: str,
-    port: int,
-    console_port: int,
-    redis: str | None,
-    settings: dict[str, str],
-) -> None:
-    """Serve until the command speaks or dies."""
-    _free_port(host, port)
-    _free_port(LOOPBACK, console_port)
-    folder = _state_folder(port)
-    with ExitStack() as stack:
+    with closing(Guard(f"queue-{port}")) as guard, ExitStack() as stack:
         ending = stack.enter_context(_ending_signals())
+        _free_port(host, port)
+        _free_port(LOOPBACK, console_port)
+        folder, servers = _state_folder(port), []
+        if not redis:
+            redis, redis_pid = stack.enter_context(_own_redis(folder))
+            servers.append(redis_pid)
+            guard.if_killed(partial(_end, None, servers))
+        if not _answers(redis):
+            raise OSError(f"no Redis answers at {redis.rpartition('@')[2]}")
+        address = f"tcp://{host}:{port if users_key else _free_port(host)}"
         options = {
-            "zmq-control-addr": f"tcp://{host}:{port}",
+            "zmq-control-addr": address,
             "zmq-info-addr": f"tcp://{LOOPBACK}:{console_port}",
             "zmq-publish-console": "ON",
             "zmq-encoding": "json",
@@ -109,16 +77,30 @@ def _serve(
             "existing-plans-devices": folder / "plans_and_devices.yaml",
             "user-group-permissions": folder / "permissions.yaml",
         }
+        key = users_key or generate_zmq_keys()[1]
         lock_key = os.environ.get(LOCK_KEY_VARIABLE) or secrets.token_hex()
-        redis = _checked_redis(redis or stack.enter_context(_own_redis(folder)))
-        keys = {LOCK_KEY_VARIABLE: lock_key, _REDIS_VARIABLE: redis}
+        keys = {PRIVATE_KEY_VARIABLE: key, LOCK_KEY_VARIABLE: lock_key, _REDIS_VARIABLE: redis}
         manager = stack.enter_context(_manager(options, settings | keys))
-        client = QueueClient(LOOPBACK if host == "0.0.0.0" else host, port, manager, lock_key)
+        address = address.replace("//0.0.0.0:", f"//{LOOPBACK}:")
+        client = QueueClient(address, generate_zmq_public_key(key), lock_key, manager.pid)
+        guard.if_killed(partial(_end, client, [manager.pid, *servers]))
         stack.callback(client.stop)
+        if not users_key:
+            stack.enter_context(relaying(host, port, client))
         client.open_lab()
         print(f"The queue is ready at tcp://{host}:{port}", flush=True)
-        while manager.poll() is None and not (ending.is_set() or wait([command], POLL_S)):
+        while manager.poll() is None and not ending.wait(POLL_S):
             pass
+
+
+def _end(client: QueueClient | None, servers: list[int]) -> None:
+    try:
+        if client:
+            client.stop()
+    finally:
+        for pid in servers:
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).terminate()
 
 
 def _state_folder(port: int) -> Path:
@@ -171,8 +153,8 @@ def _manager(
 
 
 @contextmanager
-def _own_redis(folder: Path) -> Iterator[str]:
-    """A Redis on loopback, with a password, that keeps the queue and its history in `folder`."""
+def _own_redis(folder: Path) -> Iterator[tuple[str, int]]:
+    """The address and process of a Redis on loopback, which keeps the queue in `folder`."""
     program = shutil.which("redis-server")
     if program is None:
         raise OSError("the queue needs Redis: install redis-server, or name one with --redis")
@@ -185,8 +167,8 @@ def _own_redis(folder: Path) -> Iterator[str]:
         assert redis.stdin
         with redis.stdin as configuration:
             configuration.write(f"requirepass {password}\n".encode())
-        wait_for(lambda: _answers(address), redis, "Redis to start")
-        yield address
+        wait_for(lambda: _answers(address), redis.pid, "Redis to start")
+        yield address, redis.pid
 
 
 def _answers(redis: str) -> bool:
@@ -195,9 +177,3 @@ def _answers(redis: str) -> bool:
             return bool(client.ping())
     except RedisError:
         return False
-
-
-def _checked_redis(redis: str) -> str:
-    if not _answers(redis):
-        raise OSError(f"no Redis answers at {redis.rpartition('@')[2]}")
-    return redis

@@ -56,6 +56,8 @@ def measure(
 def checked_block(nv: NvRig, freq_mhz: ArrayLike, dwell_s: float | None, reference: bool) -> Block:
     if reference and not nv.detector.has_level:
         raise ValueError("a lock-in reads zero with the microwaves off: leave `reference` out")
+    if reference:
+        nv.source.check_reference()
     return Block(
         check_frequencies(nv, freq_mhz), nv.detector.checked_exposure_s(dwell_s), reference
     )

@@ -124,3 +124,33 @@ def test_a_lock_ins_own_sine_ends_with_the_plan(rig, model):
     assert made.wire.peak_v == pytest.approx(0.5 * 2**0.5)
     made.nv.make_safe()
     assert made.wire.peak_v == 0
+
+
+def test_photon_rates_are_corrected_for_the_dead_time(rig):
+    def registered(rate_hz):
+        """Poisson photons, of which those within 50 ns of a registered one are lost."""
+        pulses_s = np.cumsum(50e-9 + np.random.default_rng(0).exponential(1 / rate_hz, 200_000))
+        return lambda begin_s, end_s: np.searchsorted(pulses_s, end_s - begin_s)
+
+    made = rig("ni-counter", dead_time_ns=50)
+    made.wire.edges["PFI8"] = registered(8e6)
+    assert made.detector.expose(0.01) == pytest.approx(8e6, rel=0.015)
+    made.wire.edges["PFI8"] = registered(5e7)
+    with pytest.raises(InstrumentError, match="saturated"):
+        made.detector.expose(0.01)
+
+
+def test_analog_coils_are_taken_as_found_and_left_so():
+    coils = {"daq": "Dev2", "ma_per_v": 20, "mt_per_ma": [0.02] * 3, "limit_mt": 3}
+    settings = settings_for("ni-photodiode")
+    settings = NvSettings.model_validate(dict(settings) | {"coils": coils})
+    with closing(SimulatedBench()) as bench:
+        volts = bench.daq_emulator("Dev2", outputs=4).held_volts
+        volts["ao1"] = 2.50001
+        nv, _ = simulate_nv(bench, settings=settings)
+        assert nv.coils.field() == pytest.approx([0, 1, 0], abs=1e-3)
+        nv.shut_down()
+        assert volts["ao1"] == 2.50001
+        nv.coils.apply([1, 2, 0])
+        nv.shut_down()
+        assert [volts["ao0"], volts["ao1"]] == pytest.approx([0, 2.5], abs=1e-3)

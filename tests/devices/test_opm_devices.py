@@ -289,7 +289,10 @@ def test_any_readable_can_be_the_thermometer(lab_from):
         limits_c = [25, 145]
         cutoff_c = 155
         full_power_rise_k = 200
-        own_thermometer = {device = "ophyd:Signal", arguments = {name = "cell", value = 130.0}}
+        [opm.heater.own_thermometer]
+        device = "ophyd:Signal"
+        arguments = {name = "cell", value = 130.0}
+        simulated = true
         """
     )
     lab.opm.temperature_c.put(130)

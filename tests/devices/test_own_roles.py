@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from bluesky.plan_stubs import mv
-from bluesky.plans import count, scan
+from bluesky.plans import count, rel_scan, scan
 from bluesky.utils import FailedStatus
 from ophyd.utils import LimitError
 
+from spinsky import plans
 from spinsky.devices.errors import InstrumentError
 from support import own_roles
 
@@ -19,14 +20,19 @@ max_power_dbm = 0
 [nv.coils]
 mt_per_ma = [0.01, 0.01, -0.02]
 limit_mt = 3
-own = {{ {device}, axes = ["ix", "iy", "iz"], current_unit = "A" }}
+own = {{ {device}, simulated = {used}, axes = ["ix", "iy", "iz"], current_unit = "A" }}
 [nv.laser]
 max_power_w = 0.1
-own = {{ {device}, power = "milliwatts", power_unit = "mW", emission = "shutter" }}
+[nv.laser.own]
+{device}
+simulated = {used}
+power = "milliwatts"
+power_unit = "mW"
+emission = "shutter"
 [nv.camera]
 region = [1, 2, 3, 2]
 full_scale_counts = 4095
-own = {{ {device}, image = "image", exposure = "exposure" }}
+own = {{ {device}, simulated = {used}, image = "image", exposure = "exposure" }}
 
 [opm.sensor]
 daq = "Dev2"
@@ -36,9 +42,10 @@ max_modulation_v = 5
 [opm.coils]
 nt_per_ma = [200, 200, 200]
 limit_nt = 1000
-own = {{ {device}, axes = ["ix", "iy", "iz"], current_unit = "mA" }}
+own = {{ {device}, simulated = {used}, axes = ["ix", "iy", "iz"], current_unit = "mA" }}
 [opm.laser.own]
 {device}
+simulated = {used}
 power = "milliwatts"
 power_unit = "mW"
 detuning = "detuning"
@@ -47,7 +54,12 @@ emission = "shutter"
 limits_c = [25, 145]
 cutoff_c = 155
 timeout_s = 20
-own = {{ {device}, setpoint = "setpoint", measured = "measured", enabled = "enabled" }}
+[opm.heater.own]
+{device}
+simulated = {used}
+setpoint = "setpoint"
+measured = "measured"
+enabled = "enabled"
 """
 
 
@@ -55,7 +67,7 @@ own = {{ {device}, setpoint = "setpoint", measured = "measured", enabled = "enab
 def own(request, lab_from):
     """The lab, and the devices by the name of their instrument."""
     own_roles.made.clear()
-    lab = lab_from(RIG.format(device=f'device = "support.own_roles:{request.param}"'))
+    lab = lab_from(RIG.format(device=f'device = "support.own_roles:{request.param}"', used="true"))
     return lab, {each.name: each for each in own_roles.made}
 
 
@@ -143,13 +155,42 @@ def test_a_camera_gives_its_region_and_a_frame_that_would_not_fit_is_refused(own
 
 
 def test_a_misspelt_part_is_named(lab_from):
-    rig = RIG.format(device='device = "support.own_roles:threaded"')
+    rig = RIG.format(device='device = "support.own_roles:threaded"', used="true")
     with pytest.raises(InstrumentError, match="coils has no attribute 'i_z'"):
         lab_from(rig.replace('"iz"', '"i_z"'))
 
 
 def test_a_subclass_that_passes_its_keywords_on_is_given_its_name(lab_from):
-    lab = lab_from(
-        '[simulation]\n[devices.stage]\ndevice = "support.own_roles:PassesItsKeywordsOn"'
-    )
+    lab = lab_from('[devices.stage]\ndevice = "support.own_roles:PassesItsKeywordsOn"')
     assert lab.devices["stage"].name == "stage"
+
+
+def test_a_simulation_neither_imports_nor_moves_them_and_its_stand_ins_measure(lab_from):
+    absent = 'device = "absent:hardware"'
+    rig = RIG.format(device=absent, used="false").replace('port = "synth"', "")
+    lab = lab_from(
+        f"""{rig}
+        [nv.source.own]
+        {absent}
+        frequency = "f"
+        frequency_unit = "Hz"
+        output = "rf"
+        [nv.own_detector]
+        {absent}
+        [devices.stage]
+        {absent}
+        limits = {{ x = [-1, 2] }}
+        """
+    )
+    nv, opm, stage = lab.nv, lab.opm, lab.devices["stage"]
+    lab.RE(mv(nv.coils.x, 1, opm.temperature_c, 125, stage.x, 1))
+    result = lab.RE(plans.raster_odmr(nv, points=80, sweeps=1)).plan_result
+    true_mt = np.add(lab.truth["nv"].simulation.field_mt, [1, 0, 0])
+    assert result.magnitude_mt == pytest.approx(np.linalg.norm(true_mt), abs=0.02)
+    lab.RE(rel_scan([nv.camera, opm.sensor, stage.y], stage.x, -1, 1, 2))
+    rows = lab.archive.columns(-1)
+    assert list(rows["stage_x"]) == [0, 2]
+    assert rows["camera_counts"].all() and rows["sensor_photodiode_v"].all()
+    assert lab.truth["opm"].temperature_c() == 125
+    with pytest.raises(LimitError, match="stage_x: 3 is outside the rig's limits, -1 to 2"):
+        lab.RE(mv(stage.x, 3))

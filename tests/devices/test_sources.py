@@ -1,6 +1,7 @@
 """What every model of microwave source has to do. A new one in the catalogue is tested here too."""
 
 from contextlib import ExitStack, closing
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -97,6 +98,7 @@ def test_nothing_beyond_the_limits_is_sent_or_emitted(rig, model):
 @every_model
 @pytest.mark.parametrize("reference", [False, True])
 def test_each_point_is_measured_at_its_own_frequency(rig, engine, model, reference):
+    rig = partial(rig, mechanical_attenuator=False)
     made = rig(model)
     line_mhz = made.diamond.lines_mhz(0.0).min()
     even_mhz = line_mhz + np.arange(-240.0, 0.1, 20)
@@ -199,3 +201,11 @@ def test_a_frequency_scan_without_microwaves_says_so_once(rig, engine, caplog, o
     engine(mv(made.source.output, on))
     engine(scan([made.nv.detector], made.source.freq_mhz, 2800, 2900, 4))
     assert caplog.text.count("the microwaves are off") == (not on)
+
+
+def test_references_that_would_wear_an_attenuator_are_refused_before_any_is_taken(rig, engine):
+    made = rig("rs-smiq")
+    made.wire.received.clear()
+    with pytest.raises(ValueError, match="wear out its mechanical attenuator"):
+        engine(measure(made.nv, [2870], reference=True))
+    assert not any(b"OUTP 1" in each for each in made.wire.received)

@@ -27,8 +27,7 @@ own_detector = {{device = "ophyd.sim:det"}}
 ENDLESS_RASTER = """
 import resource, signal, sys, spinsky
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-for ending in (signal.SIGHUP, signal.SIGQUIT):  # A background job inherits them as ignored.
-    signal.signal(ending, signal.SIG_DFL)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)  # A background job inherits it as ignored.
 lab = spinsky.open_lab(sys.argv[1], plots=False)
 def announce(name, document):
     if name.startswith("event") and "signal" in document["data"]:
@@ -217,11 +216,10 @@ def test_closing_the_console_turns_outputs_off():
     assert b"E0r0h0" in child.stdout, child.stderr
 
 
-@pytest.mark.parametrize("ending", ["SIGHUP", "SIGQUIT"])
-def test_a_signal_turns_a_real_port_off_and_frees_it(lab_from, tmp_path, ending):
+def test_a_signal_turns_a_real_port_off_and_frees_it(lab_from, tmp_path):
     synth = SynthHdEmulator(VirtualClock())
     with on_a_terminal(synth) as port:
-        rig, number = tmp_path / "child.toml", getattr(signal, ending)
+        rig, number = tmp_path / "child.toml", signal.SIGQUIT
         rig.write_text(REAL_SOURCE.format(port=port))
         command = [sys.executable, "-c", ENDLESS_RASTER, rig]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as child:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from bluesky.plan_stubs import mv, null, rd
+from ophyd.utils import LimitError
 
 from spinsky.devices.errors import InstrumentError
 from spinsky.lab.prompt.namespace import names_for
@@ -14,9 +15,11 @@ RIG = """
 [simulation]
 [devices.stage]
 device = "ophyd.sim:SynAxis"
+limits = [-2, 2]
 [devices.turntable]
 device = "ophyd_async.sim:SimMotor"
 arguments = { instant = true }
+simulated = true
 [devices.unread]
 device = "ophyd:Signal"
 baseline = false
@@ -37,6 +40,8 @@ def test_they_are_named_moved_and_recorded(lab_from):
     lab = lab_from(RIG)
     names = names_for(lab)
     lab.RE(mv(names["stage"], 1.5, names["turntable"], -2))
+    with pytest.raises(LimitError, match="stage: nan is outside"):
+        lab.RE(mv(names["stage"], float("nan")))
     lab.RE(in_run(lab.nv, nothing, plan_name="nothing", plan_args={}))
     baseline = lab.archive.columns(-1, "baseline")
     assert (baseline["stage"], baseline["turntable"], baseline["mw_power_dbm"]) == (1.5, -2, 0)
@@ -51,7 +56,7 @@ def test_they_are_named_moved_and_recorded(lab_from):
     [
         ("[devices.a]\ndevice = 'ophyd:Signal'\narguments = {name = 'stage'}", "a: .*take stage"),
         ("[devices.mw_output]\ndevice = 'ophyd:Signal'", "cannot take mw_output"),
-        ("[devices.a]\ndevice = 'ophyd:Signal'\narguments = {oops = 1}", "devices.a: .*oops"),
+        ("[devices.a]\ndevice = 'ophyd:Signal'\nsimulated = true\narguments.oops = 1", "a: .*oops"),
         ("[devices.scan]\ndevice = 'ophyd:Signal'", "devices.scan: the prompt needs that name"),
     ],
 )

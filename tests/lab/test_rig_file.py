@@ -118,7 +118,7 @@ def test_paths_start_from_the_rig_file(lab_from, tmp_path):
 def test_a_module_beside_the_rig_file_is_found(lab_from, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "beside.py").write_text("import ophyd\nmeter = ophyd.Signal(name='meter')")
-    lab = lab_from(f'{SMALLEST}[nv.own_detector]\ndevice = "beside:meter"')
+    lab = lab_from(f'{SMALLEST}[nv.own_detector]\ndevice = "beside:meter"\nsimulated = true')
     assert lab.nv.detector.device.name == "meter"
 
 

@@ -25,6 +25,7 @@ light_filter_s = 0.005
 coil_bandwidth_hz = 159
 [opm.sensor.own]
 device = "support.own_roles:LockIn"
+simulated = true
 x = "x"
 y = "y"
 light = "aux"

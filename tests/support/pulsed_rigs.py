@@ -16,6 +16,7 @@ SCANNERS = {
         channels = ["ao0", "ao1", "ao2"]
         um_per_v = [2, -2, 1]""",
     "own": """own.device = "support.pulsed_rigs:stage"
+        own.simulated = true
         own.axes = ["x", "y", "z"]
         own.position_unit = 'mm'""",
 }

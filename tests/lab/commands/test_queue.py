@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,15 +15,10 @@ from support.quick_plans import quick_calls
 from support.servers import LOOPBACK, SPINSKY, free_port, server, wait_until
 
 queueserver = pytest.importorskip("bluesky_queueserver", reason="the queue extra is not installed")
+is_running = pytest.importorskip("spinsky.lab.queue.client").is_running
 
 ENDLESS = {"name": "count", "args": [["nv.detector"]], "kwargs": {"num": None, "delay": 0.1}}
 needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="Redis is not installed")
-
-
-def is_running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @contextmanager
@@ -84,7 +80,7 @@ def test_every_plan_runs_and_ending_the_server_aborts_the_last_one_cleanly(tmp_p
         assert not any("Qt" in part.path for each in children for part in each.memory_maps())
         assert ask("lock", lock_key="a user's", environment=True, user="test")["success"]
     assert process.returncode == 0
-    wait_until(lambda: not any(map(is_running, children)), 10)
+    wait_until(lambda: not any(is_running(each.pid) for each in children), 10)
     with Archive(folder) as archive:
         for item, result in zip(items, results, strict=True):
             documents = dict(archive.documents(result["run_uids"][0]))
@@ -111,8 +107,15 @@ def test_killing_the_command_ends_the_plan_and_every_child(tmp_path):
         ):
             stranger.ping()
         assert not any(f"@{LOOPBACK}" in " ".join(each.cmdline()) for each in children)
+        words = {word for each in children for word in each.cmdline()}
+        (inner,) = (word.partition("=")[2] for word in words if "control-addr" in word)
+        with (
+            closing(queueserver.ZMQCommSendThreads(zmq_server_address=inner)) as keyless,
+            pytest.raises(queueserver.CommTimeoutError),
+        ):
+            keyless.send_message(method="status", timeout=500, raise_exceptions=True)
         process.kill()
-    wait_until(lambda: not any(map(is_running, children)), 60)
+    wait_until(lambda: not any(is_running(each.pid) for each in children), 60)
     with Archive(folder) as archive:
         stop = archive.find(-1).stop
     assert (stop["exit_status"], stop.get("interrupted")) == ("abort", None)
@@ -123,3 +126,17 @@ def test_it_will_not_listen_beyond_loopback_without_a_key(monkeypatch):
     monkeypatch.setattr("socket.create_server", None)  # Whatever happens, nothing may listen.
     with pytest.raises(ValueError, match="PRIVATE_KEY"):
         queue(host="0.0.0.0")
+
+
+def test_only_this_users_requests_are_passed_on(monkeypatch):
+    from spinsky.lab.queue.own_user import relaying
+
+    def status():
+        address = f"tcp://{LOOPBACK}:{port}"
+        with closing(queueserver.ZMQCommSendThreads(zmq_server_address=address)) as link:
+            return link.send_message(method="status", params={"long": "x" * 999}, timeout=30_000)
+
+    with relaying(LOOPBACK, port := free_port(), SimpleNamespace(send=lambda request: request)):
+        assert status() == {"method": "status", "params": {"long": "x" * 999}}
+        monkeypatch.setattr(psutil.Process, "username", lambda process: id(process))
+        assert status() == {"success": False, "msg": "this queue belongs to another user"}

@@ -35,13 +35,23 @@ def test_a_scan_is_shared_as_it_runs_on_loopback_with_a_key_that_is_never_shown(
         assert not httpx2.get(listing, params={"api_key": key}, timeout=60).is_error
 
         run = Run(archive.write).event(x=0.5)
-        remote = from_uri(url, api_key=key)
+        read_key = (tmp_path / "key_read_only").read_text()
+        new = {"id": "new", "structure_family": "container", "metadata": {}, "data_sources": []}
+        for method, path, body in (
+            ("POST", "api/v1/metadata/", new),
+            ("PUT", f"custom/spinsky/{run.uid}/notes", {"sample": "D8"}),
+            ("DELETE", "api/v1/metadata/new", None),
+        ):
+            for offered, status in (read_key, 401), (key, 200):
+                given = {"params": {"api_key": offered}, "json": body, "timeout": 60}
+                assert httpx2.request(method, f"{url}/{path}", **given).status_code == status
+        remote = from_uri(url, api_key=read_key)
         with closing(remote.context):
             assert archive.find(remote[-1])["primary"]["x"][:].tolist() == [0.5]
             run.event(x=1.5).stop()
             assert archive.find(remote[-1])["primary"]["x"][:].tolist() == [0.5, 1.5]
     assert url in log.read_text()
-    assert key not in log.read_text()
+    assert key not in log.read_text() and read_key not in log.read_text()
     assert os.name != "posix" or key_file.stat().st_mode & 0o077 == 0
 
 
