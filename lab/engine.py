@@ -68,6 +68,8 @@ class LabEngine(RunEngine):
         self.hazards: list[Instrument] = []
         #: Those that the rig file gives to a lab's further devices.
         self.limits: dict[Any, tuple[float, float]] = {}
+        #: Whether some are stand-ins, which makes even a run without a rig a simulated one.
+        self.has_stand_ins = False
         self._returned: Any = None
         self._check_sample, self.md_validator = self.md_validator, self._check_metadata
         self.log.logger.addFilter(_is_news)
@@ -165,6 +167,7 @@ class LabEngine(RunEngine):
         def note(msg: Msg) -> Msg:
             if msg.command == "open_run":  # Bluesky makes JSON of it before it is validated.
                 check_nesting(msg.kwargs)
+                msg.kwargs.update({"simulated": True} if self.has_stand_ins else {})
             return watch(msg)
 
         try:

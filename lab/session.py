@@ -336,6 +336,7 @@ class Lab:
         tables = rig_file.devices
         if rig_file.simulation:
             tables = {name: standing_in(table) for name, table in tables.items()}
+            self.RE.has_stand_ins = tables != rig_file.devices
         devices, in_baseline, self.RE.limits = connect_extras(tables, clock, fields)
         for rig in rigs:
             rig.also_in_baseline = in_baseline

@@ -19,9 +19,9 @@ from .opm.species import filled_with
 
 Own = TypeVar("Own", bound=OwnDevice)
 
-# Bluesky and the queue server look for these to learn what a device can do.
+# Bluesky, the queue server and our plans look for these to learn what a device can do.
 _ABILITIES = {name for kind in vars(protocols).values() for name in getattr(kind, "__dict__", ())}
-_ABILITIES |= {"component_names", "children", "RealPosition", "PseudoPosition", "precision"}
+_ABILITIES |= {"component_names", "children", "RealPosition", "precision", "to_dict"}
 _EMULATED: dict[type[Entry], dict[str, Any]] = {
     SourceSettings: {"model": "windfreak-synthhd", "port": "own source"},
     DetectorSettings: {"model": "ni-photodiode"},

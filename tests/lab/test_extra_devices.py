@@ -65,8 +65,9 @@ def test_a_clash_or_a_mistake_is_named(lab_from, table, message):
         names_for(lab_from(RIG + table))
 
 
-def test_a_lab_may_have_nothing_but_its_own_devices(lab_from):
-    lab = lab_from('[devices.knob]\ndevice = "ophyd:Signal"\n')
+@pytest.mark.parametrize("table", ["", "[simulation]"])
+def test_a_lab_may_have_nothing_but_its_own_devices(lab_from, table):
+    lab = lab_from(f'[devices.knob]\ndevice = "ophyd:Signal"\n{table}')
     knob = lab.devices["knob"]
 
     def square(_):
@@ -76,4 +77,4 @@ def test_a_lab_may_have_nothing_but_its_own_devices(lab_from):
         4,
         9,
     ]
-    assert not lab.rigs and not lab.archive.start(-1)["simulated"]
+    assert bool(lab.rigs) == lab.archive.start(-1)["simulated"] == bool(table)

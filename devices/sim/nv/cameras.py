@@ -45,6 +45,8 @@ class CameraEmulator:
     bits = 16
     #: Whether a frame may begin while the one before it is being read.
     overlaps = False
+    #: A region's edges are rounded down to multiples of this.
+    edge_step = 1
 
     def __init__(self, clock: Clock, light: Light, rng: np.random.Generator) -> None:
         self._clock, self._light, self._rng = clock, light, rng
@@ -68,8 +70,8 @@ class CameraEmulator:
         return SENSOR_SIZE
 
     def set_roi(self, left: int, right: int, top: int, bottom: int, *bins: int) -> tuple[int, ...]:
-        """Edges are rounded down to multiples of four."""
-        self._roi = (*(4 * (each // 4) for each in (left, right, top, bottom)), *(bins or (1, 1)))  # pyright: ignore[reportAttributeAccessIssue]
+        edges = (each - each % self.edge_step for each in (left, right, top, bottom))
+        self._roi = (*edges, *(bins or (1, 1)))  # pyright: ignore[reportAttributeAccessIssue]
         return self._roi
 
     def set_exposure(self, exposure: float) -> float:
@@ -229,7 +231,7 @@ class ThorlabsEmulator(CameraEmulator):
 class GenICamEmulator(CameraEmulator):
     """It is triggered as its features say, and does not bin."""
 
-    bits = 12
+    bits, edge_step = 12, 4
 
     def __init__(self, clock: Clock, light: Light, rng: np.random.Generator) -> None:
         super().__init__(clock, light, rng)
