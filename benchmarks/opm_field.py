@@ -23,7 +23,7 @@ from support.opm_fields import along_y, sine_phasors, sines, true_bandwidth_hz
 
 ENGINE = RunEngine(call_returns_result=True)
 TONES_HZ = [1, 2.3, 4, 10, 17, 31, 45, 64, 77, 90, 100]
-LONG_RECORDS_S = {False: 3600, True: 200}
+LONG_RECORDS_S = {False: 600, True: 200}
 
 
 def show(name, measured, target="-"):

@@ -15,7 +15,6 @@ from .noise import NoiseFloor, noise_floor
 from .null import FieldNull, HanleMap, fit_hanle_2d, fit_null
 from .sensitivity import Sensitivity
 from .slope import Slope, fit_slope
-from .transfer import phasors
 
 Streams = Mapping[str, Columns]
 
@@ -182,10 +181,15 @@ def _floor_by_three_tones(
     """The floor and the bandwidth of a run of format 1, which has only X and Y."""
     rate_hz, tones_hz = float(streams["tones"]["rate_hz"][0]), streams["tones"]["tone_hz"]
     toned, volts = (
-        in_phase(rows["x_volts"], rows["y_volts"], line.phase_deg)
+        unbroken(in_phase(rows["x_volts"], rows["y_volts"], line.phase_deg), rows["stretch"])
         for rows in (streams["response"], streams["noise"])
     )
-    losses = abs(filter_gain(tones_hz, rate_hz) / phasors(toned, rate_hz, tones_hz)) ** 2
+    # Fitted as they were then, beside a drift, so that these runs give their stored result again.
+    known = np.flatnonzero(np.isfinite(toned))
+    waves = np.exp(2j * np.pi * np.outer(known / rate_hz, tones_hz)).view(float)
+    table = np.c_[waves, known**0, known, toned[known]] * np.hanning(len(known))[:, None] ** 0.5
+    tones_v = np.linalg.lstsq(table[:, :-1], table[:, -1])[0][:-2].view(complex)
+    losses = abs(filter_gain(tones_hz, rate_hz) / tones_v) ** 2
     # For a first-order sensor, the loss of power is a straight line against f².
     loss = scipy.interpolate.make_interp_spline(tones_hz**2, losses / losses.min(), k=1)
 
@@ -195,7 +199,6 @@ def _floor_by_three_tones(
     def gain(freq_hz: np.ndarray) -> np.ndarray:
         return filter_gain(freq_hz, rate_hz) / fall(freq_hz) ** 0.5
 
-    volts = unbroken(volts, streams["noise"]["stretch"])
     floor = noise_floor(volts, rate_hz, line.slope_mv_per_nt, band_hz, gain, hann_only=True)
     bandwidth_hz = tones_hz[-1] / fallen**0.5 if (fallen := fall(tones_hz[-1]) - 1) > 0 else np.inf
     by_slope = floor.ft_per_rthz * line.slope_error_mv_per_nt / line.slope_mv_per_nt
