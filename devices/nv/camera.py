@@ -17,11 +17,12 @@ from ..drivers.daq import READ_MARGIN_S, TIMEBASE_HZ, KeptTask
 from ..errors import InstrumentError
 from ..instrument import Reading, attempt_all
 from ..roles import Entry
-from ..settings import Address, Exposure, Orientation, Positive, Settings
+from ..settings import Address, Exposure, Orientation, Settings
 from .source import TriggerSettings
 from .step_pulses import add_pulses, step_pulses
 
 Pixels = Annotated[int, Field(ge=0, le=100_000)]
+Length = Annotated[float, Field(ge=1e-4, le=1e5)]
 
 _SHORTEST_PULSE_S = 1e-4  # Isolated inputs are slow.
 _TRIAL_FRAMES = 4
@@ -45,8 +46,8 @@ class CameraSettings(Entry):
     binning: int = Field(default=1, ge=1, le=8)
     exposure_s: Exposure = 0.01
     #: The side of an unbinned pixel at the sample, and the sensors' height above the sample.
-    pixel_um: Positive | None = None
-    standoff_um: Positive | None = None
+    pixel_um: Length | None = None
+    standoff_um: Length | None = None
     #: The diamond's, for maps alone and only where the bias is known. That of `[nv]` comes first.
     orientation: Orientation | None = None
     #: Where a pixel saturates, if below what the camera says that it can read.

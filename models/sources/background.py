@@ -1,14 +1,19 @@
 """The smooth part of a map that its sources need not explain."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
 
 class Background:
-    """Polynomials in x and y, of one degree or one for each channel, over the measured pixels."""
+    """Polynomials in x and y, of one degree or one for each channel, over the measured pixels.
 
-    def __init__(self, measured: np.ndarray, *degrees: int) -> None:
-        top, self._measured = max(degrees), measured
+    Along each `striped` axis of `(channel, y, x)`, every line of pixels has its own offset too.
+    """
+
+    def __init__(self, measured: np.ndarray, *degrees: int, striped: Iterable[int] = ()) -> None:
+        top, self._measured, self._striped = max(degrees), measured, striped
         down, across = (legvander(np.linspace(-1, 1, size), top) for size in measured.shape)
         self._down, self._across = down.astype(np.float32), across.astype(np.float32)
         gram = np.einsum(
@@ -26,4 +31,8 @@ class Background:
 
     def removed(self, values: np.ndarray) -> np.ndarray:
         """What the polynomials leave, and zero where nothing was measured."""
-        return np.where(self._measured, values - self.of(values), 0)
+        left = np.where(self._measured, values - self.of(values), 0)
+        for axis in self._striped:
+            counts = np.maximum(self._measured.sum(axis - 1, np.float32, keepdims=True), 1)
+            left -= self._measured * left.sum(axis, keepdims=True) / counts
+        return left

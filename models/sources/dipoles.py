@@ -12,7 +12,7 @@ from ..results import Quantity
 from ..units import units_of
 from . import quality
 from .dipole_fit import REACH, SHORT_REACH, Window, dipole_field_ut, likely_places
-from .field_map import FieldLike, FieldMap, field_map
+from .field_map import FieldLike, FieldMap, field_map, in_words
 from .result import MAP, MapResult, Variables
 from .stripes import spread
 
@@ -56,9 +56,7 @@ class Dipole(Result):
         size = float(np.linalg.norm(self.moment_a_m2))
         unit = self.moment_a_m2 / size
         error = float(np.linalg.norm(unit * self.moment_errors_a_m2))
-        return (
-            f"{with_error(size, error)} A·m² along ({', '.join(f'{a:.3f}' for a in unit)}) {place}"
-        )
+        return f"{with_error(size, error)} A·m² along {in_words(unit, 3)} {place}"
 
 
 @dataclass(frozen=True, eq=False)

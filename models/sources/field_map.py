@@ -37,6 +37,8 @@ class FieldMap:
     #: The typical offset of a row or column that was removed, and of one that could not be.
     stripes_ut: float = 0.0
     stripes_left_ut: float = 0.0
+    #: The axes of `values_ut` along which the removed offsets run.
+    striped: frozenset[int] = frozenset()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -136,14 +138,17 @@ class FieldMap:
 
     def without_stripes(self) -> Self:
         """Without any offsets that differ from row to row, or from column to column."""
-        values_ut, removed_ut, left_ut = self.values_ut.copy(), 0.0, 0.0
-        for plane in (*values_ut, *values_ut.mT):
-            offsets_ut, kept_ut = row_offsets(plane, self.noise_ut)
-            plane -= offsets_ut[:, None]
-            removed_ut, left_ut = max(removed_ut, float(offsets_ut.std())), max(left_ut, kept_ut)
-        if not (removed_ut or left_ut):
-            return self
-        return replace(self, values_ut=values_ut, stripes_ut=removed_ut, stripes_left_ut=left_ut)
+        found = replace(self, values_ut=self.values_ut.copy())
+        for axis, planes in ((2, found.values_ut), (1, found.values_ut.mT)):
+            offsets, left_ut = zip(
+                *(row_offsets(each, self.noise_ut) for each in planes), strict=True
+            )
+            planes -= np.array(offsets)[..., None]
+            found = replace(found, stripes_left_ut=max(found.stripes_left_ut, *left_ut))
+            if size_ut := float(np.std(offsets, axis=1).max()):
+                size_ut = max(found.stripes_ut, size_ut)
+                found = replace(found, stripes_ut=size_ut, striped=found.striped | {axis})
+        return found if found.striped or found.stripes_left_ut else self
 
     def smoothed(self, values: np.ndarray, width_um: float) -> tuple[np.ndarray, float]:
         """Maps `(channel, y, x)` under a Gaussian, and the share of white noise that it leaves."""
@@ -179,6 +184,11 @@ def checked_direction(vector: ArrayLike, name: str) -> np.ndarray:
     return values / np.linalg.norm(values)
 
 
+def in_words(direction: np.ndarray, decimals: int = 2) -> str:
+    """Such as "(0, 0.82, 0.58)"."""
+    return "({:g}, {:g}, {:g})".format(*direction.round(decimals) + 0)
+
+
 def field_map(
     field_ut: FieldLike,
     pixel_um: ArrayLike | None,
@@ -193,7 +203,8 @@ def field_map(
         pixel_um = maps.geometry.pixel_um if pixel_um is None else pixel_um
         standoff_um = maps.geometry.standoff_um if standoff_um is None else standoff_um
     given = np.ma.asarray(field_ut)
-    shape = given.shape
+    if not (shape := given.shape):
+        raise ValueError(f"give a map, such as `lab.maps(run)`, not {field_ut!r}")
     if len(shape) < 2 or shape[:-2] not in ((), (3,)) or given.dtype.kind == "c":
         raise ValueError(f"field_ut must be real, and (3, y, x) or (y, x), not {shape}")
     if min(shape[-2:]) < LEAST_SIDE or shape[-2] * shape[-1] > MOST_PIXELS:

@@ -41,7 +41,7 @@ class Sheet(NamedTuple):
 def invert(field: FieldMap, standoff_um: float, direction: np.ndarray | None) -> Sheet:
     """Find where the sources are, fit them with sharp edges and smoothly, and weigh the two."""
     is_vector, degrees = len(field.axes) == 3, (1, 1, FAR_DEGREE if direction is None else 1)
-    far = Background(field.measured, *degrees[-len(field.axes) :])
+    far = Background(field.measured, *degrees[-len(field.axes) :], striped=field.striped)
 
     def first_fit(level_ut: np.ndarray) -> SheetFit:
         fit = SheetFit(field, standoff_um, direction, level_ut)

@@ -16,8 +16,9 @@ SIGNIFICANT = 6.5
 IN_PLANE_FACTOR, IN_PLANE_FACTOR_WITH_GAPS = 1.4, 2.2
 # An axis with less than this along z is nearly blind to sources that run along it.
 LEAST_UPRIGHT = 0.15
-# Offsets between rows of this share of the map's range about double a current's error.
-MOST_STRIPES = 0.025
+# Offsets between rows of this share of the map's range about double a current's error if they stay
+# in. Those that are fitted may from this share hide a whole source that runs along the rows.
+MOST_STRIPES_LEFT, MOST_STRIPES = 0.025, 0.1
 # Normal values have 3, stripes and mazes of domains less, and edges more.
 NORMAL_KURTOSIS = (2.3, 4.0)
 
@@ -29,7 +30,8 @@ def objection_to_map(
     if not holds_a_source(field, noise_ut, width_um):
         return "nothing in the map stands clear of the noise and a smooth background"
     span_ut = np.ptp(field.despiked_ut - field.level_ut)
-    if inverts and field.stripes_left_ut > MOST_STRIPES * span_ut:
+    stripes_ut = max(field.stripes_left_ut / MOST_STRIPES_LEFT, field.stripes_ut / MOST_STRIPES)
+    if inverts and stripes_ut > span_ut:
         return "rows or columns have offsets that cannot be told from a source running along them"
     if inverts and np.abs(field.axes[:, 2]).max() < LEAST_UPRIGHT:
         return "the axis lies in the plane, so a source that runs along it has no field"
@@ -95,14 +97,21 @@ def effective_noise_ut(field: FieldMap, residual_ut: np.ndarray, width_um: float
     return max(by_pixel, by_scale / gain, field.noise_ut)
 
 
-def resolution_um(field: FieldMap, fitted_ut: np.ndarray, noise_ut: float) -> float:
-    """Half the shortest wavelength at which a fitted field is still stronger than the noise."""
+def scales_um(field: FieldMap, fitted_ut: np.ndarray, noise_ut: float) -> tuple[float, np.ndarray]:
+    """Half the shortest wavelength at which a fitted field is still stronger than the noise.
+
+    Also the depths at which the sharp edges of a current and of a magnet would blur as much.
+    """
     waves, step = field.waves(1), 2 * np.pi / field.side_um
     power = waves.tapered_power(fitted_ut - Background(field.measured, 1).of(fitted_ut))
     rings = np.rint(waves.k / step).astype(int).ravel()
     means = np.bincount(rings, power.ravel()) / np.maximum(np.bincount(rings), 1)
-    clear = np.flatnonzero(means * field.measured.mean() > noise_ut**2)
-    return max(float(np.pi / (step * max([1, *clear]))), *field.pixel_um)
+    last = max([1, *np.flatnonzero(means * field.measured.mean() > noise_ut**2)])
+    # Edges give a power of k⁻³ or k⁻¹, which a depth d multiplies by exp(-2kd).
+    fine = np.arange(last // 4 + 1, last + 1)
+    logs = np.log(means[fine, None] + 1e-300) + np.outer(np.log(fine), (3, 1))
+    depths_um = np.polyfit(-2 * step * fine, logs, 1)[0] if len(fine) > 3 else np.full(2, np.nan)
+    return max(float(np.pi / (step * last)), *field.pixel_um), depths_um
 
 
 def in_plane_ratio(field: FieldMap) -> float:

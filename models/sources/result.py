@@ -9,7 +9,7 @@ import numpy as np
 from ..datasets import save_dataset
 from ..formatting import Result
 from ..results import Quantity, fields_of
-from .field_map import FieldMap
+from .field_map import FieldMap, in_words
 
 if TYPE_CHECKING:
     import xarray
@@ -59,12 +59,13 @@ class MapResult(Result):
 
     def summary(self) -> str:
         """One line, with units."""
-        quality = (
-            f"explains {self.explained:.1%} of the map; resolution {self.resolution_um:.2g} µm"
-        )
+        if not self.ok:
+            return f"not to be trusted: {self.reason}"
+        words = f"{self._finding()}, assuming {', '.join(self._assumed())}; explains "
+        words += f"{self.explained:.1%} of the map; resolution {self.resolution_um:.2g} µm"
         if stripes_ut := self.measured.stripes_ut:
-            quality += f"; offsets of {stripes_ut:.2g} µT between rows or columns were removed"
-        return f"{self._finding()}; {quality}" if self.ok else f"not to be trusted: {self.reason}"
+            words += f"; offsets of {stripes_ut:.2g} µT between rows or columns were removed"
+        return words
 
     def to_xarray(self) -> "xarray.Dataset":
         """The answer, the map and the residual, with coordinates and units."""
@@ -85,6 +86,11 @@ class MapResult(Result):
     def save(self, path: str | Path) -> None:
         """Write `to_xarray` to a new file: for MATLAB if it ends in `.mat`, or else netCDF."""
         save_dataset(self.to_xarray(), path)
+
+    def _assumed(self) -> list[str]:
+        sides = " × ".join(f"{side:g}" for side in dict.fromkeys(self.measured.pixel_um))
+        along = [f"a field along {in_words(each)}" for each in self.measured.axes]
+        return [f"pixels of {sides} µm", *along * (len(along) == 1)]
 
     def _finding(self) -> str:
         raise NotImplementedError

@@ -58,7 +58,7 @@ class SheetFit:
         self._size_power = laplacian ** int(self._is_current)
         self._detail_power = self._size_power * laplacian
 
-        self.background = Background(field.measured, 1)
+        self.background = Background(field.measured, 1, striped=field.striped)
         self._measured_ut = (field.filled_ut - level_ut).astype(np.float32)
         plain_ut = self.background.removed(field.despiked_ut - level_ut)
         self.peak_ut = max(float(np.abs(plain_ut).max()), field.noise_ut)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from . import quality
-from .field_map import FieldMap
+from .field_map import FieldMap, in_words
 from .inversion import Sheet, invert, uniform_current_ut
 from .sheet_fit import magnitude
 
@@ -18,11 +18,10 @@ MOST_BEYOND, MOST_ALONG_BORDER = 4.0, 0.4
 # depth has `RINGING` times less; or `FAINT_RINGING` times, for a share under `STRONG`.
 SUSPECT_CURRENT, SUSPECT_MAGNET, STRONG, MOST_CANCELLED = 0.04, 0.08, 0.14, 0.45
 NEARER, RINGING, FAINT_RINGING = 0.6, 3.0, 10.0
-# Edges spread over more of the view than poles do, by these factors, if the moments lie flat.
-SURELY_UPRIGHT, SURELY_FLAT = 0.9, 1.0
-# Flat moments make no waves that run across them: none of more than this share of the mean power.
-MOST_ACROSS = 0.12
-_WEDGES = 18
+# Another axis or direction is preferred if it makes the source this much more compact; against true
+# ones it has reached 1.02. A current's field is a rougher guide, so that is fitted again both ways.
+MORE_COMPACT, WORTH_FITTING = 1.05, 1.01
+_RIVAL_PIXELS, _LEAST_GAIN = 128**2, 0.17
 
 
 def objection(
@@ -38,7 +37,7 @@ def objection(
     hidden = field.gap_um > standoff_um + max(field.pixel_um)
     if np.sum(sizes[hidden] ** 2) > MOST_HIDDEN * np.sum(sizes**2):
         return "much of the source lies far from any measured pixel"
-    if direction is not None and (reason := _objection_to_direction(field, sheet, direction)):
+    if reason := _objection_to_directions(field, sheet, direction):
         return reason
     if explained < LEAST_EXPLAINED:
         return f"a sheet {standoff_um:g} µm down explains only {explained:.0%} of the map"
@@ -84,44 +83,48 @@ def _objection_to_standoff(
     return ""
 
 
-def _objection_to_direction(field: FieldMap, sheet: Sheet, direction: np.ndarray) -> str:
-    """Any direction can explain a map, but only the true one does so with compact domains."""
-    flatness, tilt = _flatness(field, sheet, direction), abs(direction[2])
-    azimuth = np.arctan2(direction[1], direction[0])
-    across = _power_across(field, azimuth)
-    best_deg = (np.degrees(azimuth) + 180 / _WEDGES * across.argmin()) % 180
-    seems_flat = f"the map is that of moments in the plane, near {best_deg:.0f}° from x"
-    if tilt > 0.9 and flatness > SURELY_FLAT and across.min() < MOST_ACROSS:
-        return f"{seems_flat}: give `direction`"
-    if tilt < 0.2 and (flatness < SURELY_UPRIGHT or across.min() > 3 * MOST_ACROSS):
-        return "the map is not that of moments along one direction in the plane"
-    if tilt < 0.2 and across[0] > max(MOST_ACROSS, 3 * across.min()):
-        return f"{seems_flat}, and not along `direction`"
-    return ""
+def _objection_to_directions(field: FieldMap, sheet: Sheet, direction: np.ndarray | None) -> str:
+    """Any axis or direction explains a map, but a wrong one puts a false source by each edge."""
+    moment, axis = np.eye(3)[2] if direction is None else direction, field.axes[-1]
+    rivals = [(axis, each) for each in _directions(45, 90) if direction is not None]
+    rivals += [(each, moment) for each in _directions(30, 55) if len(field.axes) == 1]
+    if not rivals:
+        return ""
+    side = int(np.ceil(np.sqrt(field.measured.size / _RIVAL_PIXELS)))
+    field, fitted = field.binned(side), replace(field, values_ut=sheet.fitted_ut).binned(side)
+    waves, depth_um = field.waves(0.5), field.standoff_um or 0.0
+    # Along z, Bx and By just above the sheet are a current itself, or the edges of a magnet.
+    bz = waves.of(waves.extended(fitted.filled_ut[-1:]))
+    bz *= np.exp(waves.k * depth_um - (waves.k * depth_um) ** 2 / 8)
+    flat = bz * waves.along(np.eye(3)[:2])
+    rim = 1 + int(min(2 * depth_um / min(field.pixel_um), min(field.shape) / 8))
+
+    def spread_with(*pair: np.ndarray) -> float:
+        gain = waves.along(pair).prod(axis=0)
+        edges = waves.maps(flat * gain.conj() / (np.abs(gain) ** 2 + _LEAST_GAIN**2))[waves.view]
+        return _spread(edges[:, rim:-rim, rim:-rim])
+
+    def current_spread(axis: np.ndarray) -> float:
+        current_ut = invert(replace(field, axes=axis[None]), depth_um, None).source_ut
+        return _spread(field.smoothed(current_ut, depth_um / 4)[0])
+
+    rival = min(rivals, key=lambda pair: spread_with(*pair))
+    lead = spread_with(axis, moment) / (spread_with(*rival) or 1)
+    if direction is None and lead > WORTH_FITTING:
+        lead = current_spread(axis) / (current_spread(rival[0]) or 1)
+    name, better = ("direction", rival[1]) if rival[0] is axis else ("axis", rival[0])
+    words = f"the source is far simpler with `{name}` near {in_words(better, 1)}"
+    return f"{words}: check the directions, and that rows are +y" if lead > MORE_COMPACT else ""
 
 
-def _flatness(field: FieldMap, sheet: Sheet, direction: np.ndarray) -> float:
-    """How spread out the edges of upright moments would be, over the poles of flat ones."""
-    waves = field.waves(0.5)
-    upright = waves.of(waves.extended(sheet.source_ut))[0] * waves.along(direction)
-    upright *= np.exp(-waves.k * max((field.standoff_um or 0) / 2, *field.pixel_um))
-    parts = waves.maps([k * upright for k in (1j * waves.kx, 1j * waves.ky, waves.k)])[waves.view]
-    edges, poles = magnitude(parts[:2]), np.abs(parts[2])
-    return float(edges.sum() / np.linalg.norm(edges) / (poles.sum() / np.linalg.norm(poles)))
+def _directions(*tilts_deg: float) -> list[np.ndarray]:
+    """z, and twelve directions at each of these angles from it."""
+    tilts, turns = np.meshgrid(np.radians(tilts_deg), np.arange(12) * np.pi / 6)
+    flat = np.sin(tilts) * [np.cos(turns), np.sin(turns)]
+    return [np.eye(3)[2], *np.reshape([*flat, np.cos(tilts)], (3, -1)).T]
 
 
-def _power_across(field: FieldMap, azimuth: float) -> np.ndarray:
-    """Bz's relative power in the waves that run across each direction, from `azimuth` on."""
-    waves = field.waves(1)
-    power = waves.tapered_power(field.flattened(field.filled_ut))
-    power -= len(field.axes) * field.noise_ut**2
-    power /= np.sum(np.abs(waves.along(field.axes)) ** 2, axis=0)
-    k, kx, ky = waves.k, waves.kx, waves.ky
-    used = (k * (field.standoff_um or 0) < 1.5) & (k * field.side_um > 4 * np.pi)
-    turns = (np.arctan2(ky, kx) - azimuth) / np.pi - 0.5
-    wedges = np.rint(turns * _WEDGES).astype(int)[used] % _WEDGES
-    counts = np.bincount(wedges, minlength=_WEDGES)
-    if not counts.all():  # The view is too small to tell.
-        return np.full(_WEDGES, MOST_ACROSS)
-    means = np.bincount(wedges, power[used]) / counts
-    return means / means.mean()
+def _spread(vectors: np.ndarray) -> float:
+    """The root of the share of the view that they fill."""
+    sizes = magnitude(vectors)
+    return float(sizes.mean() / (np.sqrt(np.mean(sizes**2)) or 1))

@@ -11,7 +11,7 @@ from ..annotations import checks_arguments
 from ..pixels import checked_length
 from ..results import Quantity
 from . import quality
-from .field_map import FieldLike, FieldMap, checked_direction, field_map
+from .field_map import FieldLike, FieldMap, checked_direction, field_map, in_words
 from .inversion import invert
 from .result import MAP, MapResult, Variables
 from .sheet_fit import magnitude
@@ -21,6 +21,8 @@ UT_PER_A_PER_M = 0.2 * np.pi  # µ₀/2
 UA_PER_BOHR_PER_NM2 = 9.2740101
 # Pixels finer than this share of the stand-off add nothing but time, and are binned.
 _FINEST_PIXEL = 1 / 5
+# The section "verdicts" of benchmarks/sources.py tests this share of the stand-off.
+_BLURRED = 1.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +33,20 @@ class SheetResult(MapResult):
     ----------
     standoff_um
         The sensors' height above the sheet.
+    sharp_standoff_um
+        The height at which sharp edges would be as blurred as the map is; NaN if it is too noisy.
     in_plane_ratio
         A vector map's Bx and By over those that its Bz implies, or else NaN.
     """
 
     standoff_um: Annotated[float, Quantity("assumed stand-off")]
+    sharp_standoff_um: Annotated[float, Quantity("stand-off if edges are sharp")]
     in_plane_ratio: Annotated[float, Quantity("in-plane ratio", unit="")]
 
-    def _finding(self) -> str:
-        return f"{self._source()}, assuming a stand-off of {self.standoff_um:g} µm"
-
-    def _source(self) -> str:
-        raise NotImplementedError
+    def _assumed(self) -> list[str]:
+        is_blurred = self.sharp_standoff_um > _BLURRED * self.standoff_um
+        doubt = f" (if its edges are sharp, that is nearer {self.sharp_standoff_um:.2g} µm)"
+        return [f"a stand-off of {self.standoff_um:g} µm" + doubt * is_blurred, *super()._assumed()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class CurrentDensity(SheetResult):
         dx, dy = ends[1] - ends[0]
         return float(1e-3 * (jx * dy - jy * dx))
 
-    def _source(self) -> str:
+    def _finding(self) -> str:
         # The stream function's range down a typical column, or along a typical row.
         jx, jy = self.j_a_per_m * np.reshape(self.measured.pixel_um[::-1], (2, 1, 1))
         ranges_ua = np.ptp(jx.cumsum(axis=0), axis=0), np.ptp(jy.cumsum(axis=1), axis=1)
@@ -99,8 +103,11 @@ class Magnetisation(SheetResult):
     mub_per_nm2: Annotated[np.ndarray, MAP]
     direction: Annotated[np.ndarray, Quantity(("direction x", "direction y", "direction z"), "")]
 
-    def _source(self) -> str:
-        return "{:.3g} to {:.3g} µB/nm²".format(*np.percentile(self.mub_per_nm2, (0.5, 99.5)))
+    def _finding(self) -> str:
+        low, high = np.percentile(self.mub_per_nm2, (0.5, 99.5))
+        return (
+            f"{low:.3g} to {high:.3g} µB/nm² along {in_words(self.direction)}, from zero at the rim"
+        )
 
     def _variables(self) -> Variables:
         moment = ("y", "x"), self.mub_per_nm2, {"units": "µB/nm²"}
@@ -176,16 +183,18 @@ def _reconstruct(field: FieldMap, direction: np.ndarray | None) -> tuple[np.ndar
     noise_ut = quality.effective_noise_ut(coarse, sheet.residual_ut, standoff_um / 3)
     explained = quality.explained(coarse, sheet.residual_ut, standoff_um / 3)
     reason = objection(coarse, sheet, direction, noise_ut, explained)
+    resolution_um, depths_um = quality.scales_um(coarse, sheet.fitted_ut, noise_ut)
     source = sheet.source_ut * (1 if direction is None else coarse.pixel_um[0])
     model_ut = _unbinned(coarse.filled_ut - sheet.residual_ut, side, field.shape)
     return _unbinned(source, side, field.shape), {
         "ok": not reason,
         "reason": reason,
         "explained": explained,
-        "resolution_um": quality.resolution_um(coarse, sheet.fitted_ut, noise_ut),
+        "resolution_um": resolution_um,
         "measured": field,
         "residual_ut": field.values_ut - model_ut,
         "standoff_um": standoff_um,
+        "sharp_standoff_um": float(depths_um[int(direction is not None)]),
         "in_plane_ratio": quality.in_plane_ratio(coarse),
     }
 

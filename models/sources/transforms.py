@@ -130,7 +130,7 @@ def _result(
     error_ut = float(np.sqrt(np.nanmean((found_ut - other_ut) ** 2)))
     residual_ut = field.flattened(field.filled_ut - implied_ut)
     width_um = max(field.pixel_um)
-    finest_um = quality.resolution_um(field, field.filled_ut, 1.5 * field.noise_ut)
+    finest_um = quality.scales_um(field, field.filled_ut, 1.5 * field.noise_ut)[0]
     reason = quality.objection_to_map(field, field.noise_ut, 2 * width_um, not height_um)
     if np.mean(field.gap_um < 2 * width_um) < LEAST_COVERED:
         reason = "too little of the view is measured"

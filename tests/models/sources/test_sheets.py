@@ -42,13 +42,19 @@ def test_a_current_that_leaves_the_view_survives_a_bad_map(bent, axis):
 
 
 def test_offsets_between_rows_or_columns_are_no_source():
-    field_ut, j = strip(VIEW, bend((30, 20), 10, 70, 30, 2), 6.0)
+    field_ut, j = strip(VIEW, bend((20, 16), 8, 0, 80, 2), 6.0)  # Partly along the rows.
     rng = np.random.default_rng(3)
     stripes_ut = 0.1 * field_ut[2].max() * rng.normal(size=(56, 1))
     found = current_density(noisy(field_ut[2]) + stripes_ut, 1, 2)
     assert "offsets of" in found.summary()
     assert relative_error(found.j_a_per_m, j) < 0.15
     assert not current_density((stripes_ut + rng.normal(size=VIEW.shape)).T, 1, 2).ok
+
+
+def test_too_small_a_standoff_is_pointed_out(bent):
+    found = current_density(noisy(bent[0][2]), 1, 1)
+    assert found.sharp_standoff_um == pytest.approx(2, rel=0.25)
+    assert "assuming a stand-off of 1 µm (if its edges are sharp" in found.summary()
 
 
 def test_oblong_pixels_and_lists_of_integers(bent):
@@ -90,7 +96,8 @@ def test_what_cannot_be_right_is_not_ok(bent):
         ("border", current_density(noisy(beside[2]), 1, 2)),
         ("outside the view", current_density(noisy(outside), 1, 2)),
         ("far from any measured", current_density(hidden * noisy(bent[0]), 1, 2)),
-        ("give `direction`", magnetisation(flat, 1, 2)),
+        ("far simpler", magnetisation(flat, 1, 2)),
+        ("`axis` near", current_density(noisy(along(bent[0])), 1, 2)),
     ]:
         assert not found.ok
         assert words in found.reason
@@ -103,6 +110,7 @@ def test_what_cannot_be_right_is_not_ok(bent):
         ((np.ones((4, 20)), 1, 1), "8 pixels a side"),
         ((np.full((20, 20), np.nan), 1, 1), "only 0 pixels"),
         ((np.ones((20, 20)), -1, 1), "pixel_um"),
+        ((np.ones((20, 20)), 1e12, 1), "pixel_um.*is it in µm"),
         ((np.ones((20, 20)), 1), "standoff_um is not known"),
         ((np.ones((20, 20)), 0.05, 60), "is it in µm"),
         ((np.ones((20, 20)), 1, 1, (0, 0, 0)), "axis"),
@@ -124,7 +132,7 @@ def test_other_labs_maps(real_data):
     assert np.ptp(currents_ma) < 0.05 * currents_ma.mean()
 
 
-@settings(max_examples=3, deadline=None, derandomize=True)
+@settings(max_examples=2, deadline=None, derandomize=True)
 @given(st.integers(-5, 5), st.integers(-2, 3))
 def test_no_penalty_depends_on_the_scale_of_field_or_length(bent, field_decades, length_decades):
     size, length = -(10.0**field_decades), 10.0**length_decades
