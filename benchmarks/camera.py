@@ -53,7 +53,7 @@ def duty(source: str, trigger: str, exposure_s: float, order: str) -> tuple[floa
                 began = nv.clock.now_s(), time.process_time()
                 windows = [np.linspace(2530, 3250, POINTS)]
                 blocks = blocks_of_sweeps(windows, SWEEPS, order, POINTS)
-                yield from frames.take(run, [(each[2], {}) for each in blocks], lambda *_: None)
+                yield from frames.take(run, [(each[2], {}) for each in blocks])
                 spans.extend([nv.clock.now_s() - began[0], time.process_time() - began[1]])
                 return Taken()
 

@@ -140,17 +140,19 @@ def verdicts(rng):
             "row offsets alone": (noise + noise.T[0, :, None], 2, axis),
             "vector upside down": (noisy(rng, field_ut)[:, ::-1], 2, None),
             "axis left out": (seen_ut, 2, None),
+            "axis turned by 90°": (seen_ut, 2, np.cross((0, 0, 1), axis) + axis * (0, 0, 1)),
             "white noise": (noise, 2, axis),
             "filtered noise": (ndimage.gaussian_filter(noise, rng.uniform(1, 4)), 2, axis),
         }
         for name, (values_ut, *known) in cases.items():
             found = current_density(values_ut, 0.6, *known)
             total = abs(found.current_ma(*cut_um) - 1)
-            rows[name].append((found.ok, relative_error(found.j_a_per_m, j), total))
+            sharp = found.sharp_standoff_um / view.standoff_um
+            rows[name].append((found.ok, relative_error(found.j_a_per_m, j), total, sharp))
     for name, each in rows.items():
-        ok, errors, totals = np.transpose(each)
+        ok, errors, totals, sharp = np.transpose(each)
         told = f"{ok.sum():.0f} of 8 ok; error {np.median(errors):.2f}, cut {np.median(totals):.2f}"
-        show(name, told)
+        show(name, f"{told}; depth {sharp.min():.2f} to {sharp.max():.2f}")
 
 
 def point_dipoles(rng):

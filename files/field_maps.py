@@ -14,6 +14,7 @@ UT_PER_UNIT = {"t": 1e6, "mt": 1e3, "ut": 1.0, "nt": 1e-3, "g": 100.0, "mg": 0.1
 _SPELLINGS = {"μt": "ut", "µt": "ut", "tesla": "t", "gauss": "g"}
 _UM_PER_UNIT = {"m": 1e6, "mm": 1e3, "um": 1.0, "nm": 1e-3}
 _LEAST_COLUMNS = 8
+_NO_MAP = "the file holds no map: that is a grid, with a row for each y"
 # QDMlab's results hold no units, and B111 lies along this axis.
 _QDMLAB_AXIS = (0, (2 / 3) ** 0.5, (1 / 3) ** 0.5)
 
@@ -33,7 +34,7 @@ def read_field_map(path: Path, array: str | None = None, unit: str | None = None
     contents = read_contents(path)
     if not any(each.ndim > 1 for each in contents.arrays.values()):
         if len(contents.arrays) < _LEAST_COLUMNS:
-            raise ValueError("the file holds no map: that is a grid, with a row for each y")
+            raise ValueError(_NO_MAP)
         if path.suffix.lower().startswith((".xls", ".ods")):
             raise ValueError("save a workbook's map as CSV, which keeps its empty rows and columns")
         contents = Contents({"map": _grid(read_as_text(path))}, contents.metadata)
@@ -41,6 +42,10 @@ def read_field_map(path: Path, array: str | None = None, unit: str | None = None
     field = np.squeeze(np.array([contents.arrays[label] for label in labels], float))
     if field.ndim == 3 and field.shape[-1] == 3:  # As MATLAB holds a vector.
         field = np.moveaxis(field, -1, 0)
+    if field.ndim > 2 and len(field) != 3:
+        raise ValueError("these are frames, not a map: give the run, or its file of maps")
+    if "crystal" in contents.metadata.values():
+        raise ValueError("these maps are in the crystal's frame: give the run, and --plate")
     known = {name_of(leaf_of(key)): value for key, value in contents.metadata.items()}
     pixel_um, standoff_um = (_length_um(known, name) for name in ("pixel", "standoff"))
     name, axis, stated = name_of(leaf_of(labels[-1])), None, None
@@ -64,6 +69,8 @@ def _chosen(contents: Contents, array: str | None) -> list[str]:
     if array is not None:
         return [contents.find(each.strip()) for each in array.split(",")]
     maps = [label for label, values in contents.arrays.items() if values.ndim > 1]
+    if own := [label for label in maps if leaf_of(label) == "sample_field_ut"]:
+        return own
     vector = sorted(filter(_component, maps), key=_component)
     if list(map(_component, vector)) == ["x", "y", "z"]:
         return vector
@@ -87,6 +94,11 @@ def _grid(text: str) -> np.ndarray:
     lines = text.replace("\u2212", "-").split("\n")
     long = [line for line in lines if sum(map(str.isdigit, line[:400])) >= _LEAST_COLUMNS]
     dialect, rows = detect_dialect(long[:: len(long) // 30 + 1]), []
+
+    def value(cell: str) -> float:
+        plain = cell.replace(dialect.thousands, "").replace(dialect.decimal, ".")
+        return float(plain) if dialect.is_number(cell) else np.nan
+
     for number, line in enumerate(lines, 1):
         cells = dialect.split(line)
         strange = [each for each in cells if not (dialect.is_number(each) or is_missing(each))]
@@ -94,19 +106,11 @@ def _grid(text: str) -> np.ndarray:
             continue
         if strange and (rows or strange != cells[:1]):  # A corner may name the coordinates.
             raise ValueError(f"line {number} has {strange[0]!r}, which is not a number")
-        plain = (
-            each.replace(dialect.thousands, "").replace(dialect.decimal, ".") for each in cells
-        )
-        rows.append(
-            [
-                float(b) if dialect.is_number(a) else np.nan
-                for a, b in zip(cells, plain, strict=True)
-            ]
-        )
+        rows.append(list(map(value, cells)))
         if len(cells) != len(rows[0]):
             raise ValueError(f"line {number} has {len(cells)} cells, and others {len(rows[0])}")
     if len(rows) < _LEAST_COLUMNS:
-        raise ValueError("the file holds no map: that is a grid, with a row for each y")
+        raise ValueError(_NO_MAP)
     table = np.array(rows)
     filled = np.flatnonzero(np.isfinite(table).any(axis=0))
     table = table[:, filled[0] : filled[-1] + 1]

@@ -77,6 +77,13 @@ class WidefieldPlot(View):
         return super().headline() or frames + ("; coarse preview" if self.maps else "")
 
     def curve(self) -> Curve:
+        if not len(means := self.kept["primary"]["mean_signal"]):  # Older runs have none.
+            return self._pixel_curve()
+        whole = Sweeps(self.settings.get("freq_mhz", []))
+        whole.add(self._played, means)
+        return Curve(*whole.average(), FREQUENCY, "Mean signal of the view")
+
+    def _pixel_curve(self) -> Curve:
         if self._read < len(self._played):
             x, y = self.pixel
             signal = self._signal(slice(self._read, len(self._played)), y, x)
@@ -86,7 +93,7 @@ class WidefieldPlot(View):
         return Curve(*self._spectrum.average(), FREQUENCY, name)
 
     def draw_spectrum(self, ax: Axes) -> None:
-        curve = self.curve()
+        curve = self._pixel_curve()
         ax.plot(curve.x, curve.y, "o-", color=style.DATA, ms=2, linewidth=0.5)
         self.skip_gaps(ax)
         ax.set(xlabel=curve.x_label, ylabel=curve.y_label)

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from ..bench import Bench
@@ -80,10 +81,31 @@ class _GenICam(PylablibCamera):
 class _Snapping(PylablibCamera):
     """Uses only what all of them have, so without pulses it starts afresh for each frame."""
 
+    _is_manual = False
+
     def expose(self, view: View) -> Frame:
         with self._named_errors():
             self._set_up(view, external=False)
             return self.checked(self._camera.snap(timeout=view.exposure_s + 5), view)
+
+    def _set_up(self, view: View, external: bool) -> None:
+        """An automatic exposure or gain would flatten the resonances, and has no common name."""
+        if not self._is_manual:
+            super()._set_up(view, external=False)
+            levels, times_s = [], []
+            for share in (1, 0.5, 0.01):
+                times_s.append(self._camera.set_exposure(share * view.exposure_s))
+                frames = [self._camera.snap(timeout=view.exposure_s + 5) for _ in range(4)]
+                levels.append(np.median(frames[-1]))
+            self.disarm()
+            (full, half), (full_s, half_s) = (np.subtract(x[:2], x[2]) for x in (levels, times_s))
+            if not abs(half * full_s - full * half_s) < 0.2 * full * full_s:
+                raise InstrumentError(
+                    f"{self.name}: its light does not follow the exposure. Turn off any automatic "
+                    "exposure or gain, unless the camera is saturated or the laser is off"
+                )
+            self._is_manual = True
+        super()._set_up(view, external)
 
     def _choose_trigger(self, external: bool) -> None:
         if modes := self._settings.trigger_modes:

@@ -32,8 +32,8 @@ class CoilSettings(CoilSupply):
     mt_per_ma: tuple[Gain, Gain, Gain]
     #: The largest field that a coil may be set to.
     limit_mt: Millitesla = Field(gt=0)
-    #: The most that a plan moves a coil to learn the field's order and signs; zero for never.
-    step_mt: Millitesla = Field(default=0.3, ge=0)
+    #: The most that a plan moves a coil to learn the field's order and signs; by default never.
+    step_mt: Millitesla = Field(default=0, ge=0)
     unit = "mt"
 
     @classmethod

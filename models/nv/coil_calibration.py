@@ -248,8 +248,8 @@ def _unfolded(
     costs = np.sum(misses**2, axis=(1, 2))
     best_mt, least = expected_mt[np.argmin(costs)], costs.min()
     close_mt = expected_mt[costs < least + RIVAL_CHI2 * max(least / measured_mt.size, 1)]
-    apart_mt = np.abs(images_mt(close_mt) - best_mt[:, None]).max(axis=(1, 3)).min(axis=1)
-    return solver @ best_mt, bool(apart_mt.max() < OUTLIER_SIGMAS * errors_mt.max())
+    apart_mt = max(np.abs(images_mt(x) - best_mt[:, None]).max(axis=(0, 2)).min() for x in close_mt)
+    return solver @ best_mt, bool(apart_mt < OUTLIER_SIGMAS * errors_mt.max())
 
 
 def _naming(law: np.ndarray, near_matrix: ArrayLike, bias_mt: ArrayLike | None) -> np.ndarray:

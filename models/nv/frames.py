@@ -7,15 +7,19 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import nv, spectrum
 from ..formatting import Result
 from ..results import Quantity
 from .cube import CubeMaps, fit_cube
 from .fitting.verdict import NO_DATA, NO_RESONANCE, UNCERTAIN
 from .hamiltonian import GAMMA_MHZ_PER_MT
+from .motion import held_still
 
 _BATCH_PIXELS = 4_000_000
 # The light's drift is a line with a bend every so many frames, and with no more bends than this.
 FRAMES_TO_A_BEND, MOST_BENDS = 32, 100
+# The field may move by so many of a pixel's errors. It is watched at these percentiles of the view.
+MOST_MOVED_SIGMAS, _PATCHES = 4.0, (17, 52, 83)
 
 
 class AveragedFrames:
@@ -67,6 +71,24 @@ class AveragedFrames:
         if np.all(light > 0):
             self._gains = np.exp(-_slow_part(np.log(light), self._which)).astype(np.float32)
 
+    def moved_ut(self, maps: CubeMaps) -> float:
+        """How far the lines of a few patches moved meanwhile, over γ; zero if it does not show."""
+        places, moves_mhz2 = np.argwhere(maps.ok), []
+        if self.counts.max() < 2 or not len(places):
+            return 0.0
+        freq_mhz = self.freq_mhz[self._which]
+        count, direction = len(freq_mhz), np.sign(np.gradient(freq_mhz))
+        fit = nv.estimate_field if "field_mt" in maps.given else spectrum.fit_spectrum
+        for place in places[np.array(_PATCHES) * len(places) // 100]:
+            patch = np.s_[:count, *(slice(max(at - 2, 0), at + 3) for at in place)]
+            light = self._gains * self._frames[patch].mean(axis=(1, 2))
+            if self._references is not None:
+                light /= np.maximum(self._references[patch].mean(axis=(1, 2)), 1)
+            if (found := fit(freq_mhz, light)).ok:
+                held = held_still(found, np.array([freq_mhz, light, direction]))
+                moves_mhz2.append(np.max(held.centre_errors_mhz**2 - found.centre_errors_mhz**2))
+        return 1e3 * float(np.median(moves_mhz2 or 0)) ** 0.5 / GAMMA_MHZ_PER_MT
+
     def _mean(self, frames: Any, pixels: list[Any]) -> np.ndarray:
         total = np.zeros((self.shape[0], *np.shape(frames[0, *pixels])), np.float32)
         for batch in self._batches(total[0].size):
@@ -107,6 +129,10 @@ class WidefieldResult(Result):
         How many reached the camera's full scale.
     median_error_ut
         The median pixel's largest error.
+    moved_ut
+        How far the lines moved during the run, as a field. The maps hold about their mean.
+    sample_rms_ut
+        How much the field varies across the view, beyond its noise.
     maps_file
         The name of the maps' file, which lies beside the frames'.
     maps
@@ -118,6 +144,8 @@ class WidefieldResult(Result):
     trusted_pixels: int
     saturated_pixels: int
     median_error_ut: Annotated[float, Quantity("median pixel's error")]
+    moved_ut: Annotated[float, Quantity("field's drift")]
+    sample_rms_ut: Annotated[float, Quantity("sample's RMS field")]
     maps_file: Annotated[str, Quantity(show=False, asset=True)]
     maps: Annotated[CubeMaps, Quantity(store=False)]
 
@@ -129,8 +157,8 @@ class WidefieldResult(Result):
     def summary(self) -> str:
         """One line, with units."""
         saturated = f"; {self.saturated_pixels} saturated" if self.saturated_pixels else ""
-        _, mark, advice = self.reason.partition("; ")
-        return self.overview + saturated + mark + advice
+        advice = self.reason.removeprefix(self.maps.reason).lstrip("; ")
+        return self.overview + saturated + (advice and f"; {advice}")
 
 
 def analyse_frames(
@@ -153,19 +181,22 @@ def analyse_frames(
     if remove_drift:
         cube.remove_drift(saturated)
     maps = fit_cube(cube.freq_mhz, cube, bad=saturated, averages=cube.counts, out=out, **options)
-    trusted = int(np.count_nonzero(maps.ok))
-    ok = trusted > saturated.size / 2
-    reason = (
-        "" if ok else maps.reason or f"only {trusted} of {saturated.size} pixels can be trusted"
-    )
-    if not ok and np.mean(np.isin(maps.verdict, (NO_RESONANCE, UNCERTAIN))) > 0.5:
-        reason += "; if the pixels are only faint, take more sweeps or raise `binning` or the power"
-    if not ok and saturated.mean() >= 0.1:  # They may be all of those that are lit.
-        reason = f"{saturated.mean():.0%} of the pixels are saturated: shorten the exposure"
-    counts = trusted, int(saturated.sum())
-    return WidefieldResult(
-        ok, reason, *counts, median_error_ut(maps), out.name if out else "", maps
-    )
+    trusted, error_ut, moved_ut = int(maps.ok.sum()), median_error_ut(maps), cube.moved_ut(maps)
+    reason, variance_ut2 = "", np.nan
+    if trusted <= saturated.size / 2:
+        reason = maps.reason or f"only {trusted} of {saturated.size} pixels can be trusted"
+        if saturated.mean() >= 0.1:  # They may be all of those that are lit.
+            reason = f"{saturated.mean():.0%} of the pixels are saturated: shorten the exposure"
+        elif np.mean(np.isin(maps.verdict, (NO_RESONANCE, UNCERTAIN))) > 0.5:
+            reason += "; if they are faint, take more sweeps or raise `binning` or the power"
+    elif moved_ut > MOST_MOVED_SIGMAS * error_ut:
+        reason = f"the field moved by about {moved_ut:.0f} µT meanwhile: the maps hold its mean"
+    elif {"field_mt", "projection_mt"} & {*maps.given}:
+        variance_ut2 = maps.sample_field_ut[..., maps.ok].var(axis=-1).sum()
+        variance_ut2 -= np.sum(_errors_ut(maps)[:, maps.ok] ** 2) / trusted
+    rms_ut = float(np.sqrt(np.maximum(variance_ut2, 0)))
+    figures = trusted, int(saturated.sum()), error_ut, moved_ut, rms_ut
+    return WidefieldResult(not reason, reason, *figures, out.name if out else "", maps)
 
 
 def median_error_ut(maps: CubeMaps) -> float:
@@ -175,10 +206,12 @@ def median_error_ut(maps: CubeMaps) -> float:
     """
     if not maps.ok.any():
         return np.inf
-    if "field_mt" in maps.given:
-        errors_mt = np.max(maps.field_errors_mt, axis=0)
-    else:
-        errors_mhz = np.linalg.norm(maps.centre_errors_mhz, axis=0) / len(maps.centres_mhz)
-        errors_mt = errors_mhz / GAMMA_MHZ_PER_MT
     shows_lines = ~np.isin(maps.verdict, (NO_DATA, NO_RESONANCE))
-    return 1e3 * float(np.median(np.where(maps.ok, errors_mt, np.inf)[shows_lines]))
+    return float(np.median(np.where(maps.ok, _errors_ut(maps).max(axis=0), np.inf)[shows_lines]))
+
+
+def _errors_ut(maps: CubeMaps) -> np.ndarray:
+    if "field_mt" in maps.given:
+        return 1e3 * maps.field_errors_mt
+    errors_mhz = np.linalg.norm(maps.centre_errors_mhz, axis=0, keepdims=True)
+    return 1e3 * errors_mhz / len(maps.centres_mhz) / GAMMA_MHZ_PER_MT

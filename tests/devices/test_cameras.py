@@ -80,7 +80,7 @@ def test_each_frame_sees_its_own_frequency_alone_whatever_goes_wrong(rig, model,
 @every_model
 def test_saturation_a_pulled_cable_and_a_region_off_the_sensor_are_named(rig, model):
     made = rig(model)
-    with pytest.raises(InstrumentError, match="camera is saturated"):
+    with pytest.raises(InstrumentError, match=r"camera.* is saturated"):
         taken(made.nv, [2800], exposure_s=1)
     with pytest.raises(ValueError, match="not on its 2560 × 2160 sensor"):
         made.nv.camera.driver.frame_shape(Region(2500, 0, 100, 40), 1)
@@ -95,6 +95,13 @@ def test_a_reference_is_taken_with_the_microwaves_off(rig, triggered):
     made = rig("hamamatsu", triggered)
     images = taken(made.nv, [made.diamond.lines_mhz(0.0).max()] * 4, reference=True)
     assert all(0.02 < 1 - each.frame.mean() / each.reference.mean() < 0.04 for each in images)
+
+
+def test_any_other_camera_is_refused_if_it_sets_its_own_gain(rig):
+    made = rig("pylablib")
+    made.wire._as_read = lambda frame: (frame * (9000 / frame.mean())).astype(np.uint16)
+    with pytest.raises(InstrumentError, match="automatic exposure or gain"):
+        taken(made.nv, [2800])
 
 
 def test_a_region_that_the_camera_moves_is_refused_with_the_nearest(rig):

@@ -25,6 +25,7 @@ def test_it_reaches_its_target_with_honest_errors(imaged):
     _, result, missed_mt = imaged
     maps = result.maps
     assert result.ok
+    assert result.moved_ut < 10
     assert 7.5 < 1e3 * np.median(maps.field_errors_mt.max(axis=0)[maps.ok]) <= 10
     assert 0.62 < np.mean((np.abs(missed_mt) < maps.field_errors_mt)[:, maps.ok]) < 0.75
     assert wrong_yet_ok(maps, missed_mt).sum() <= 1
@@ -53,6 +54,14 @@ def test_drift_is_removed_and_the_spectrum_is_not():
     assert np.std(cube[:][:, 0, 0] / spectrum) > 3e-3
     cube.remove_drift(np.zeros((2, 2), bool))
     assert np.std(cube[:][:, 0, 0] / spectrum) < 1e-4
+
+
+def test_a_field_that_steps_meanwhile_is_not_ok(lab):
+    at_s = lab.nv.clock.now_s() + 2.5
+    lab.truth["nv"].extra_field_mt = lambda time_s: np.outer(time_s > at_s, (0, 0.03, 0.1))
+    result = lab.RE(adaptive_widefield(lab.nv, 10, **TINY)).plan_result
+    assert not result.ok
+    assert "the field moved" in result.summary()
 
 
 def test_a_budget_ends_it_with_a_result(lab, caplog):

@@ -45,8 +45,8 @@ def test_a_surprise_is_resolved_by_coils_that_stand_at_their_limits(lab_from, pl
 
 @pytest.mark.parametrize(
     ("coils", "simulation"),
-    [("", ""), (COILS + "step_mt = 0", ""), (COILS, "orientation = '111'")],
-    ids=["none", "forbidden", "not as the rig file says"],
+    [("", ""), (COILS.replace("step_mt = 0.3", ""), ""), (COILS, "orientation = '111'")],
+    ids=["none", "not asked for", "not as the rig file says"],
 )
 def test_without_coils_to_trust_a_surprise_is_unresolved(lab_from, coils, simulation):
     lab = lab_from(rig_text(f"{BIAS}\norientation = '100'", simulation, coils))

@@ -22,6 +22,7 @@ port = "coils"
 full_scale_ma = 192
 mt_per_ma = [0.02, 0.02, 0.02]
 limit_mt = 3.5
+step_mt = 0.3
 """
 
 

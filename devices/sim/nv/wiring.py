@@ -25,7 +25,10 @@ SIMULATED_NV = NvSettings.model_validate(
             "trigger": {"daq": "Dev1"},
         },
         "laser": {"port": "sprout", "max_power_w": 3.0},
-        "coils": {"port": "coils", "full_scale_ma": 192, "mt_per_ma": [0.02] * 3, "limit_mt": 3.5},
+        "coils": {
+            **{"port": "coils", "full_scale_ma": 192, "mt_per_ma": [0.02] * 3},
+            **{"limit_mt": 3.5, "step_mt": 0.3},
+        },
         # A confocal path of its own, with the spin at zero already calibrated.
         "pulses": {
             "model": "spincore-pulseblaster",

@@ -260,7 +260,7 @@ class CubeMaps(Result):
         def span(name: str, size: bool = False) -> str:
             values = getattr(self, name)[..., ::step, ::step][..., some]
             values = np.linalg.norm(values, axis=0) if size else values
-            return "{:.6g} to {:.6g}".format(*np.percentile(values, (1, 99)))
+            return "{:.3f} to {:.3f}".format(*np.percentile(values, (1, 99)))
 
         own = "the sample's " if self.subtracted else ""
         if self._is_vector:
@@ -271,6 +271,8 @@ class CubeMaps(Result):
             found = f"centres {span('centres_mhz')} MHz ({self._why_no_field()})"
         error = np.median(self.centre_errors_mhz[:, ::step, ::step][:, some])
         (height, width), lines = self.ok.shape, len(self.centres_mhz)
+        if self.ok.mean() < 0.9:
+            found += f"; at most other pixels, {self._commonest_fault()}"
         return (
             f"{height} × {width} pixels, {self.ok.mean():.1%} ok, {lines} line{'s' * (lines > 1)} "
             f"to ± {error:.2g} MHz, {found}"
