@@ -1,8 +1,8 @@
 """From the camera frames of repeated sweeps to maps of the field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -84,7 +84,9 @@ class AveragedFrames:
             light = self._gains * self._frames[patch].mean(axis=(1, 2))
             if self._references is not None:
                 light /= np.maximum(self._references[patch].mean(axis=(1, 2)), 1)
-            if (found := fit(freq_mhz, light)).ok:
+            # Lines that moved far fit badly, but well enough to show the move.
+            found = cast(Any, replace(fit(freq_mhz, light), ok=True))
+            if np.isfinite(found.centre_errors_mhz).all() and len(found.centres_mhz):
                 held = held_still(found, np.array([freq_mhz, light, direction]))
                 moves_mhz2.append(np.max(held.centre_errors_mhz**2 - found.centre_errors_mhz**2))
         return 1e3 * float(np.median(moves_mhz2 or 0)) ** 0.5 / GAMMA_MHZ_PER_MT

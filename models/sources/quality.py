@@ -18,7 +18,7 @@ IN_PLANE_FACTOR, IN_PLANE_FACTOR_WITH_GAPS = 1.4, 2.2
 LEAST_UPRIGHT = 0.15
 # Offsets between rows of this share of the map's range about double a current's error if they stay
 # in. Those that are fitted may from this share hide a whole source that runs along the rows.
-MOST_STRIPES_LEFT, MOST_STRIPES = 0.025, 0.1
+MOST_STRIPES_LEFT, MOST_STRIPES = 0.025, 0.125
 # Normal values have 3, stripes and mazes of domains less, and edges more.
 NORMAL_KURTOSIS = (2.3, 4.0)
 

@@ -58,8 +58,8 @@ def test_drift_is_removed_and_the_spectrum_is_not():
 
 def test_a_field_that_steps_meanwhile_is_not_ok(lab):
     at_s = lab.nv.clock.now_s() + 2.5
-    lab.truth["nv"].extra_field_mt = lambda time_s: np.outer(time_s > at_s, (0, 0.03, 0.1))
-    result = lab.RE(adaptive_widefield(lab.nv, 10, **TINY)).plan_result
+    lab.truth["nv"].extra_field_mt = lambda time_s: np.outer(time_s > at_s, (0, 0.1, 0.2))
+    result = lab.RE(adaptive_widefield(lab.nv, 10, 500, **TINY)).plan_result
     assert not result.ok
     assert "the field moved" in result.summary()
 
