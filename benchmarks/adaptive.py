@@ -47,7 +47,7 @@ def drive(search, signal_at, marks, seconds=None):
 
 
 def replayed(data, calibrations, field_range, marks, seconds):
-    """MAE and share ok at each mark, choosing among the recorded points."""
+    """MAE, its standard error and the share ok at each mark, choosing among the recorded points."""
     errors, oks = [], []
     for seed in range(SEEDS * len(data.signals)):
         index = seed % len(data.signals)
@@ -57,7 +57,8 @@ def replayed(data, calibrations, field_range, marks, seconds):
         estimates = drive(search, recorded.pop, marks, seconds)
         errors.append([np.abs(e.centres_mhz - data.centres_mhz[index]).mean() for e in estimates])
         oks.append([estimate.ok for estimate in estimates])
-    return np.mean(errors, axis=0), np.mean(oks, axis=0)
+    doubts = np.std(errors, axis=0) / len(errors) ** 0.5
+    return np.mean(errors, axis=0), doubts, np.mean(oks, axis=0)
 
 
 def uniform_mae(data, calibrations, field_range, points):
@@ -81,14 +82,18 @@ def measured():
     }
     for label, (field_range, targets) in cases.items():
         seconds = []
-        maes, oks = replayed(data, calibrations, field_range, list(targets), seconds)
+        scores = replayed(data, calibrations, field_range, list(targets), seconds)
         uniform = [uniform_mae(data, calibrations, field_range, n) for n in UNIFORM_POINTS]
-        for (points, target), mae, ok in zip(targets.items(), maes, oks, strict=True):
+        for (points, target), mae, doubt, ok in zip(targets.items(), *scores, strict=True):
             needed = np.exp(np.interp(-np.log(mae), -np.log(uniform), np.log(UNIFORM_POINTS)))
             print(
-                f"measured, {label}, {points} points: MAE {mae:.3f} MHz ({target}), {ok:.0%} ok; "
+                f"measured, {label}, {points} points: MAE {mae:.3f} ± {doubt:.3f} MHz ({target}), "
+                f"{ok:.0%} ok; "
                 f"a uniform sweep needs {needed:.0f} points, {needed / points:.1f}× (3×)"
             )
+        print(
+            "  uniform:", *(f"{n}: {x:.3f}" for n, x in zip(UNIFORM_POINTS, uniform, strict=True))
+        )
         choosing, both = 1e3 * np.median(seconds, axis=0)[0], 1e3 * np.sum(seconds, axis=1)
         print(
             f"  choosing a point: median {choosing:.2f} ms (1); with ingesting it "
@@ -256,7 +261,7 @@ def moved(calibration, seed, course, field_mt, d_mhz, sweeps):
     return found, np.abs(misses / np.r_[found.field_errors_mt, found.d_error_mhz]).max()
 
 
-def moving(count=20, sweeps=0):
+def moving(count=15, sweeps=0):
     """An answer is wrong if it is ok, and over 5σ from the last field or D."""
     calibration = calibrated_on_six(np.random.default_rng(0))
     sizes = {f"{mt} mT": (mt, 0) for mt in (0.02, 0.05, 0.1, 0.5)} | {"20 K": (0, -1.5)}
@@ -276,7 +281,7 @@ def moving(count=20, sweeps=0):
 
 
 def moving_rasters():
-    moving(10, sweeps=4)
+    moving(6, sweeps=4)
 
 
 def few(count=10, target_ut=3, most_points=1500):
