@@ -1,6 +1,6 @@
 """Redraw Figures 2 to 5 and S1 of Haim et al. (arXiv:2409.12820), with our methods beside theirs.
 
-The paper's sizes take about a quarter of an hour, and --reduced a third of that. Each trained
+The paper's sizes take about twenty minutes; --reduced has smaller networks. Each trained
 network is kept beside the figures, and --resume uses those again.
 """
 
@@ -36,8 +36,8 @@ BY_SNR = {f"SNR {snr}": {"noise": (σ, σ)} for snr, σ in ((10, 2e-4), (4, 6e-4
 BY_WIDTH = {f"FWHM {mhz} MHz": {"fwhm_mhz": (mhz, mhz)} for mhz in (6, 10, 15)}
 APART_MHZ = 10
 MEAN_MISS_PER_SIGMA = np.sqrt(2 / np.pi)
-# The authors' code takes a fit's confidence from its 95 % interval, and caps errors at 100 MHz.
-CONFIDENCE_SIGMAS, LARGEST_MHZ = 1.96, 100
+# The authors' code takes a fit's confidence from its 95 % interval.
+CONFIDENCE_SIGMAS = 1.96
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def lorentzian(test, interpolated=False, normalised=True):
             sweeps = sweeps.interpolated(test.freq_mhz)
         centres, errors = paper.fit_lorentzians(sweeps.freq_mhz, sweeps.spectra)
         score = paper.score(centres, sweeps.centres_mhz, CONFIDENCE_SIGMAS * errors)
-        return min(score.normalised_error_mhz if normalised else score.mae_mhz, LARGEST_MHZ)
+        return score.normalised_error_mhz if normalised else score.mae_mhz
 
     return curve(error_mhz, test, MORE_POINTS)
 
@@ -256,7 +256,7 @@ def draw(number, panels):
         plot.set(title=title, xlabel="epoch", ylabel="error (MHz)", yscale="log")
         plot.yaxis.set_major_formatter("{x:g}")
         if not against_epochs:
-            ticks = sorted(set().union(*curves.values()))
+            ticks = sorted(set().union(*curves.values()) - {75, 100, 150, 200, 40})
             plot.set(xlabel="points", xscale="log", xticks=ticks, xticklabels=ticks)
             plot.set_xticks([], minor=True)
         plot.grid(alpha=0.3, which="both")

@@ -45,7 +45,7 @@ def score(
 
 
 def fit_lorentzians(freq_mhz: np.ndarray, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Centres and their errors, each ``(n, 8)``; NaN unless the smoothed sweep has eight peaks."""
+    """Centres and their errors, each ``(n, 8)``; NaN unless eight peaks are found and placed."""
     found, order = np.full((2, len(spectra), 8), np.nan), np.argsort(freq_mhz)
     freq_mhz, rows = freq_mhz[order], standardise(spectra, freq_mhz)[:, order].astype(float)
     rows -= np.median(rows, axis=1, keepdims=True)
@@ -75,8 +75,9 @@ def _fit(freq_mhz: np.ndarray, signal: np.ndarray, start: np.ndarray) -> np.ndar
         return values[16:] @ slopes(values)[16:] - signal
 
     values, covariance, *_ = leastsq(misses, start, (), slopes, True, True, 1e-5, maxfev=40)
-    if covariance is None or (variances := covariance.diagonal()[:8]).min() <= 0:
+    if covariance is None:
         return np.nan
-    return np.array(
-        [values[:8], np.sqrt(variances / (len(signal) - 25) * sum(misses(values) ** 2))]
-    )
+    variances = covariance.diagonal()[:8] * sum(misses(values) ** 2) / (len(signal) - 25)
+    # A few fits that place some line nowhere would otherwise swamp the mean of thousands.
+    is_placed = np.all((variances >= 0) & (variances < (2 * FIRST_HWHM_MHZ) ** 2))
+    return np.array([values[:8], np.sqrt(variances)]) if is_placed else np.nan
