@@ -32,10 +32,6 @@ class CoilSupply(Entry):
     def field_per_ma(self) -> Sequence[float]:
         return getattr(self, f"{self.unit}_per_ma")
 
-    def driver(self, bench: Bench, name: str) -> CurrentSource:
-        """Open the supply."""
-        raise NotImplementedError
-
     def connect(self, bench: Bench, name: str) -> "Coils":
         """The coils: as they are, or at zero if the supply cannot be read."""
         return Coils(self.driver(bench, name), self, name=name, clock=bench.clock)

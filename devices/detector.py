@@ -10,8 +10,6 @@ from ophyd import Component as Cpt
 from .clock import Clock
 from .instrument import Instrument, JobStatus, Measurement, Setting
 
-EXPOSURE_LIMITS_S = (1e-5, 10.0)
-
 
 class Detector(Instrument):
     """Gives one number for each exposure, so it works in `count` and `scan` too."""
@@ -23,24 +21,18 @@ class Detector(Instrument):
     paces_source = False
     #: Whether there is a signal with the microwaves off, to take a ratio to.
     has_level = True
+    #: The shortest and the longest exposure.
+    limits_s = 1e-5, 10.0
     signal = Cpt(Measurement, kind="hinted")
     exposure_s = Cpt(Setting, kind="config")
 
-    def __init__(
-        self,
-        *,
-        name: str,
-        clock: Clock,
-        units: str,
-        ending: str,
-        exposure_s: float,
-        limits_s: tuple[float, float] = EXPOSURE_LIMITS_S,
-    ) -> None:
+    def __init__(self, units: str, exposure_s: float, *, name: str, clock: Clock) -> None:
         super().__init__(name=name, clock=clock)
         self._latest, self._exposure_s = math.nan, exposure_s
+        ending = units.lower().replace("/", "_per_") or "signal"
         self.units, self.signal.name = units, f"{name}_{ending}"
         self.signal.bind(lambda: self._latest)
-        self.exposure_s.control(lambda: self._exposure_s, self._set_exposure, limits_s)
+        self.exposure_s.control(lambda: self._exposure_s, self._set_exposure, self.limits_s)
 
     def checked_exposure_s(self, exposure_s: float | None) -> float:
         """A plan's exposure once it is known to be allowed, or for None the detector's own."""

@@ -64,13 +64,13 @@ def importable(settings: OwnDevice) -> str:
 
 
 class OwnEntry(Entry):
-    """What every role's model for a lab's own device has. Each adds the table `own`."""
+    """What every role's model for a lab's own device has. All but a detector add `own`."""
 
     model: str = "own"
     advice = IMPORT_ADVICE
 
     def identify(self, bench: Bench, name: str) -> str:
-        return importable(dict(self)["own"])
+        return importable(getattr(self, "own", self))  # pyright: ignore[reportArgumentType]
 
     def emulate(self, bench: Bench, world: Any) -> None:
         bench.couplings.append(lambda rig: self.couple(rig, world))
@@ -276,9 +276,7 @@ class OwnDetectorDevice(Detector):
     """Makes any Readable act as the detector. It keeps its own exposure time."""
 
     def __init__(self, settings: OwnDetector, *, name: str, clock: Clock) -> None:
-        super().__init__(
-            name=name, clock=clock, units="", ending="signal", exposure_s=settings.exposure_s
-        )
+        super().__init__("", settings.exposure_s, name=name, clock=clock)
         self._caller, self._key = Caller(settings, clock, name), settings.key
         self.device = self._caller.device
         self.units = self._caller.units(self.device, self._key)

@@ -5,10 +5,9 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bluesky import RunEngine
 
@@ -26,8 +25,7 @@ from .rig_file import RigFile
 _PLUG_IN = {"nv": plug_in_nv, "opm": plug_in_opm}
 
 
-@dataclass(frozen=True)
-class Station:
+class Station(NamedTuple):
     """One rig's settings and bench, and the simulated physics behind it if there is any."""
 
     settings: Any

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.util import Finalize
 from types import FrameType
@@ -15,6 +15,7 @@ from typing import Any
 
 from ..callbacks import gui
 from ..devices.instrument import Instrument, attempt_all, turn_off_together
+from .engine import LabEngine
 
 
 def _signals(*names: str) -> list[signal.Signals]:
@@ -36,22 +37,12 @@ if sys.platform != "win32":  # A forked worker that is terminated must leave the
 
 
 class Shutdown:
-    """Closes one lab when asked, at exit, or on a signal, which then takes its usual course.
+    """Closes one lab when asked, at exit, or on a signal, which then takes its usual course."""
 
-    `request_abort` must not wait. `end_plan` waits, and `opened` then lets go of everything.
-    """
-
-    def __init__(
-        self,
-        instruments: Iterable[Instrument],
-        request_abort: Callable[[], None],
-        end_plan: Callable[[], None],
-        opened: ExitStack,
-    ) -> None:
-        self._instruments, self._opened = list(instruments), opened
-        self._request_abort, self.end_plan = request_abort, end_plan
+    def __init__(self, instruments: list[Instrument], engine: LabEngine, opened: ExitStack) -> None:
+        self._instruments, self.engine, self._opened = instruments, engine, opened
         self._closing = threading.RLock()
-        opened.callback(end_plan)
+        opened.callback(engine.end_plan)
         _open_labs.append(self)
         _watch_for_endings()
 
@@ -68,7 +59,7 @@ class Shutdown:
         with self._closing:
             if instruments := self._instruments:
                 self._instruments = []
-                self._request_abort()  # Or the plan would record what it sees in the dark.
+                self.engine.request_abort()  # Or the plan would record what it sees in the dark.
                 turn_off_together(instruments)
 
     def release(self) -> None:
@@ -142,7 +133,7 @@ def _on_signal(number: int, _: FrameType | None) -> None:
 def _end_in_haste() -> None:
     """For a process that is about to be ended, whose windows cannot be touched."""
     labs = _open_labs.copy()
-    attempt_all([*(lab.turn_off for lab in labs), *(lab.end_plan for lab in labs)])
+    attempt_all([*(lab.turn_off for lab in labs), *(lab.engine.end_plan for lab in labs)])
 
 
 def _on_console_event(event: int) -> bool:

@@ -90,9 +90,7 @@ class Lab:
             #: The further devices that the rig file names.
             self.devices = self._connect_devices(rig_file, stack)
             outputs = [each for rig in self.rigs.values() for each in rig.instruments]
-            self._shutdown = Shutdown(
-                outputs, self.RE.request_abort, self.RE.end_plan, stack.pop_all()
-            )
+            self._shutdown = Shutdown(outputs, self.RE, stack.pop_all())
 
         #: The simulated physics behind each rig, to compare results with. Empty on hardware.
         self.truth = {name: each.truth for name, each in stations.items() if each.truth}

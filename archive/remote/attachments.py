@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import numpy as np
 from tiled.client.container import Container
+from tiled.client.utils import ClientError
 from tiled.structures.array import ArrayStructure
-from tiled.structures.core import StructureFamily
+from tiled.structures.core import Spec, StructureFamily
 from tiled.structures.data_source import DataSource
 
 from ...files.start_document import HISTORY_KEY
@@ -18,7 +19,16 @@ from ..serving.presentation import ATTACHMENTS, STREAM_SPECS, analyses_metadata
 from ..store.codec import Document, as_json, storable
 from ..store.corrections import corrected_values
 from ..store.folder import ArchiveFolder
-from .nodes import container
+
+
+def container(parent: Container, key: str, metadata: Document, specs: list[Spec]) -> Container:
+    """A new container, or the one of this name that an earlier attempt made."""
+    try:
+        return parent.create_container(key, metadata=metadata, specs=specs)
+    except ClientError as error:
+        if error.response.status_code != 409:
+            raise
+        return parent[key]
 
 
 def send_attachments(

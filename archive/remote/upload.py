@@ -28,8 +28,7 @@ from ..serving.presentation import (
 from ..store.codec import storable
 from ..store.folder import ArchiveFolder
 from ..writing.from_tables import LATER_DESCRIPTORS
-from .attachments import send_attachments
-from .nodes import container
+from .attachments import container, send_attachments
 
 # PostgreSQL keeps rows in no order of its own. The prefix hides this column from readers.
 ROW_NUMBER = TIMESTAMP_PREFIX + "_row"

@@ -1,5 +1,7 @@
 """Routes by which another spinsky adds files and corrections to a run that it has sent."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Security
@@ -18,27 +20,26 @@ def amendment_routes(index: RunIndex) -> APIRouter:
     may_write = Security(check_scopes, scopes=["write:data"])
     router, folder = APIRouter(prefix="/spinsky", dependencies=[may_write]), index.folder
 
-    def require_run(uid: str) -> None:
+    @contextmanager
+    def on_run(uid: str) -> Iterator[None]:
         if not folder.has_journal(uid):
             raise HTTPException(404, f"The archive has no run {uid}")
+        try:
+            yield
+        except ValueError as error:
+            raise HTTPException(422, str(error)) from error
 
     @router.put("/{uid}/notes")
     def correct_notes(uid: str, notes: dict[str, Any]) -> None:
-        require_run(uid)
-        start = read_start(folder, uid)
-        if changed := {key: new for key, new in notes.items() if as_json(start.get(key)) != new}:
-            try:
+        with on_run(uid):
+            start = read_start(folder, uid)
+            if changed := {k: new for k, new in notes.items() if as_json(start.get(k)) != new}:
                 store_correction(folder, uid, changed)
-            except ValueError as error:
-                raise HTTPException(422, str(error)) from error
-            index.update(uid)
+                index.update(uid)
 
     def path_of(uid: str, name: str) -> Any:
-        require_run(uid)
-        try:
+        with on_run(uid):
             return attachment_path(folder, uid, name)
-        except ValueError as error:
-            raise HTTPException(422, str(error)) from error
 
     @router.get("/{uid}/files/{name}")
     def has_file(uid: str, name: str) -> bool:

@@ -2,14 +2,11 @@
 
 from typing import ClassVar
 
-from ..bench import Bench
 from ..drivers.generator import ScpiGenerator
 from ..drivers.serial_link import SerialLink
 from ..drivers.source import Fm, Lists
 from ..nv.source import GeneratorSettings
-from ..sim.bench import SimulatedBench
 from ..sim.nv.generator import MODULATIONS, ScpiEmulator
-from ..sim.nv.optics import Optics
 
 _LONGEST_LIST = 3201
 _SHORTEST_PERIOD_S = 1e-4
@@ -107,11 +104,4 @@ class MxgEmulator(ScpiEmulator):
 
 class Mxg(GeneratorSettings):
     model: str = "keysight-mxg"
-    steps_on_pulses = True
-
-    def driver(self, bench: Bench, name: str) -> MxgDriver:
-        return MxgDriver(bench.visa(name, self.address), self.fm)
-
-    def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        emulator = MxgEmulator(self.switching_s or _FAST_SWITCHING_S)
-        world.source = bench.emulators[self.address] = emulator
+    kinds = MxgDriver, MxgEmulator, _FAST_SWITCHING_S

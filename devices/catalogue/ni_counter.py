@@ -79,13 +79,7 @@ class PhotonCounter(Detector):
     paces_source = True
 
     def __init__(self, device: Daq, settings: NiCounter, *, name: str, clock: Clock) -> None:
-        super().__init__(
-            name=name,
-            clock=clock,
-            units="counts/s",
-            ending="counts_per_s",
-            exposure_s=settings.exposure_s,
-        )
+        super().__init__("counts/s", settings.exposure_s, name=name, clock=clock)
         self._daq, self._settings, self._silent_s = device, settings, 0.0
         self._gate_output = f"{settings.gate_counter.capitalize()}InternalOutput"
         self._counter = KeptTask(device, name, self._configure_counter)

@@ -58,9 +58,7 @@ class Photodiode(Detector):
     paces_source = True
 
     def __init__(self, device: Daq, settings: NiPhotodiode, *, name: str, clock: Clock) -> None:
-        super().__init__(
-            name=name, clock=clock, units="V", ending="v", exposure_s=settings.exposure_s
-        )
+        super().__init__("V", settings.exposure_s, name=name, clock=clock)
         self._daq, self._settings = device, settings
         # An exact divisor of the timebase, so that a counter can keep step with the samples.
         self._sample_ticks = round(TIMEBASE_HZ / settings.rate_hz)

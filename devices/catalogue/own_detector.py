@@ -2,16 +2,10 @@
 
 from ..bench import Bench
 from ..nv.detectors import DetectorSettings
-from ..own import IMPORT_ADVICE, OwnDetectorDevice, importable
+from ..own import OwnDetectorDevice, OwnEntry
 from ..settings import OwnDetector
 
 
-class OwnNvDetector(DetectorSettings, OwnDetector):
-    model: str = "own"
-    advice = IMPORT_ADVICE
-
+class OwnNvDetector(OwnEntry, DetectorSettings, OwnDetector):
     def connect(self, bench: Bench, name: str) -> OwnDetectorDevice:
         return OwnDetectorDevice(self, name=name, clock=bench.clock)
-
-    def identify(self, bench: Bench, name: str) -> str:
-        return importable(self)

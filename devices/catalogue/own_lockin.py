@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ..bench import Bench
-from ..coils import Coils
 from ..drivers.lockin import LockIn
 from ..errors import InstrumentError
-from ..opm.lockin_readout import LockInReadout, LockInSettings
+from ..opm.lockin_readout import LockInSettings
 from ..own import Caller, Knob, OwnEntry
 from ..settings import OwnDevice, Positive, Settings
 
@@ -55,12 +54,6 @@ class OwnOpmLockIn(OwnEntry, LockInSettings):
 
     def driver(self, bench: Bench, name: str) -> LockIn:
         return _Driver(Caller(self.own, bench.clock, name), self.own)
-
-    def readout(self, bench: Bench, name: str, coils: Coils) -> LockInReadout:
-        return LockInReadout(self.driver(bench, name), coils, self)
-
-    def turn_off(self, bench: Bench, name: str, found: None) -> None:
-        self.driver(bench, name).silence()
 
 
 class _Driver(LockIn):

@@ -2,14 +2,11 @@
 
 from typing import ClassVar
 
-from ..bench import Bench
 from ..drivers.generator import ScpiGenerator
 from ..drivers.serial_link import SerialLink
 from ..drivers.source import Fm, Lists
 from ..nv.source import GeneratorSettings
-from ..sim.bench import SimulatedBench
 from ..sim.nv.generator import MODULATIONS, Refused, ScpiEmulator
-from ..sim.nv.optics import Optics
 
 # They hold thousands of points, but learning a list has to end within the timeout.
 _LONGEST_LIST, _TIMEOUT_S = 500, 5.0
@@ -165,22 +162,9 @@ class SmiqEmulator(_Emulator):
 
 class Smb(GeneratorSettings):
     model: str = "rs-smb"
-    steps_on_pulses = True
-
-    def driver(self, bench: Bench, name: str) -> SmbDriver:
-        return SmbDriver(bench.visa(name, self.address, _TIMEOUT_S), self.fm)
-
-    def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        world.source = bench.emulators[self.address] = SmbEmulator(self.switching_s or _SWITCHING_S)
+    kinds, timeout_s = (SmbDriver, SmbEmulator, _SWITCHING_S), _TIMEOUT_S
 
 
 class Smiq(GeneratorSettings):
     model: str = "rs-smiq"
-    steps_on_pulses = True
-
-    def driver(self, bench: Bench, name: str) -> SmiqDriver:
-        return SmiqDriver(bench.visa(name, self.address, _TIMEOUT_S), self.fm)
-
-    def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        emulator = SmiqEmulator(self.switching_s or _SWITCHING_S)
-        world.source = bench.emulators[self.address] = emulator
+    kinds, timeout_s = (SmiqDriver, SmiqEmulator, _SWITCHING_S), _TIMEOUT_S

@@ -5,11 +5,10 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from ..bench import Bench
-from ..coils import Coils
 from ..drivers.srs_lockins import PEAK_PER_RMS, Sr830, Sr860, SrsLockIn, SrsSettings
 from ..nv.detectors import DetectorSettings
 from ..nv.lockin import LockInDetector
-from ..opm.lockin_readout import LockInReadout, LockInSettings
+from ..opm.lockin_readout import LockInSettings
 from ..roles import Entry
 from ..settings import Positive
 from ..sim.bench import SimulatedBench
@@ -26,9 +25,6 @@ class _Srs(SrsSettings, Entry):
 
     def driver(self, bench: Bench, name: str) -> SrsLockIn:
         return self.driver_class(bench.visa(name, self.address), bench.clock, self)
-
-    def turn_off(self, bench: Bench, name: str, found: None) -> None:
-        self.driver(bench, name).silence()
 
     def _plug_in(self, bench: SimulatedBench) -> LockInEmulator:
         if self.driver_class is Sr830:
@@ -80,9 +76,6 @@ class _NvSrs(_Srs, DetectorSettings):
 
 
 class _OpmSrs(_Srs, LockInSettings):
-    def readout(self, bench: Bench, name: str, coils: Coils) -> LockInReadout:
-        return LockInReadout(self.driver(bench, name), coils, self)
-
     def emulate(self, bench: SimulatedBench, world: SensorHead) -> None:
         emulator = self._plug_in(bench)
         emulator.input_volts, emulator.aux_filter_s = world.photodiode_volts, self.light_filter_s

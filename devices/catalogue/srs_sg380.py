@@ -6,15 +6,12 @@ Its lists step only on a command, so it is tuned in software.
 import re
 from typing import ClassVar
 
-from ..bench import Bench
 from ..drivers.generator import Generator
 from ..drivers.serial_link import SerialLink
 from ..drivers.source import Fm
 from ..nv.source import GeneratorSettings
 from ..settings import Settling
-from ..sim.bench import SimulatedBench
 from ..sim.nv.generator import GeneratorEmulator
-from ..sim.nv.optics import Optics
 
 _LOWEST_MHZ = 0.95
 _TOP_MHZ = {"2": 2025.0, "4": 4050.0, "6": 6075.0}  # By the model's last digit.
@@ -86,9 +83,5 @@ class Sg380(GeneratorSettings):
     model: str = "srs-sg380"
     #: Assumed, since it does not say when it has settled.
     settle_s: Settling = 0.008
-
-    def driver(self, bench: Bench, name: str) -> Sg380Driver:
-        return Sg380Driver(bench.visa(name, self.address, timeout_s=1.0), self.fm)
-
-    def emulate(self, bench: SimulatedBench, world: Optics) -> None:
-        world.source = bench.emulators[self.address] = Sg380Emulator()
+    kinds, timeout_s = (Sg380Driver, lambda _: Sg380Emulator(), 0.0), 1.0
+    steps_on_pulses = False

@@ -78,7 +78,7 @@ class Generator(SourceDriver):
         raise NotImplementedError
 
     def _set_deviation(self, command: str, fm: Fm) -> None:
-        self._set(command, fm.deviation_hz, within=0.01 * fm.deviation_hz)
+        self._set(command, hertz := 1e6 * fm.deviation_mhz, within=0.01 * hertz)
 
     def _explain(self, error: str) -> str:
         return error

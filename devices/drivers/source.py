@@ -21,10 +21,6 @@ class Fm(Settings):
     #: That of the source's own sine. Without it, the source follows its modulation input.
     rate_hz: float | None = Field(default=None, ge=0.1, le=1e7)
 
-    @property
-    def deviation_hz(self) -> float:
-        return 1e6 * self.deviation_mhz
-
 
 @dataclass(frozen=True)
 class Lists:

@@ -115,9 +115,9 @@ class SynthHd(SourceDriver):
 
     def _make_steady(self) -> None:
         """Undo whatever another program left running."""
-        self.leave_sweep()
-        # Amplitude, pulse and frequency modulation, and the other channel following a sweep.
-        for command in "Aj/n":
+        # Sweeps, for which `c1` is enough, and triggers. Then amplitude, pulse and frequency
+        # modulation, and the other channel following a sweep.
+        for command in "cgw" + "Aj/n":
             self._set(command, 0)
         self.set_power_dbm(self.power_dbm())
         # The v2's firmware now and then zeroes its charge pump, and then cannot lock.
@@ -168,10 +168,8 @@ class SynthHd(SourceDriver):
             if not self._link.ask("c0p", "\n", _flag):
                 self.wait_for_lock()
             yield np.round(np.round(freq_mhz / self._grid_mhz) * self._grid_mhz, 8)
-            if (
-                abs((ended_mhz := self.frequency_mhz()) - tuned_mhz[-1])
-                > slack_mhz + self._grid_mhz
-            ):
+            ended_mhz = self.frequency_mhz()
+            if abs(ended_mhz - tuned_mhz[-1]) > slack_mhz + self._grid_mhz:
                 raise self._link.error(
                     f"the sweep ended at {ended_mhz} MHz, not {tuned_mhz[-1]} MHz: "
                     "check the trigger cable, `first_pulse` and `switching_s`"
@@ -191,11 +189,6 @@ class SynthHd(SourceDriver):
                 precision = (3, 100 * period_s) if command == "t" else (8, 1e-6)
                 self._set(command, value, *precision)
             self._sweep[command] = value
-
-    def leave_sweep(self) -> None:
-        """Go back to a steady frequency that ignores the trigger input."""
-        for command in "cgw":  # `c1` is enough to keep it sweeping.
-            self._set(command, 0)
 
     def _text(self, query: str) -> str:
         return self._link.ask(query, "\n", str)

@@ -61,10 +61,6 @@ class CameraSettings(Entry):
     def daq_channels(self) -> set[tuple[str, str]]:
         return {(self.trigger.daq, self.trigger.counter)} if self.trigger else set()
 
-    def driver(self, bench: Bench, name: str) -> CameraDriver:
-        """Open the camera, and change nothing."""
-        raise NotImplementedError
-
     def connect(self, bench: Bench, name: str) -> "Camera":
         """The camera, not yet acquiring."""
         return Camera(self.driver(bench, name), self, bench, name=name)
@@ -94,13 +90,7 @@ class Camera(Detector):
     def __init__(
         self, driver: CameraDriver, settings: CameraSettings, bench: Bench, *, name: str
     ) -> None:
-        super().__init__(
-            name=name,
-            clock=bench.clock,
-            units="counts",
-            ending="counts",
-            exposure_s=settings.exposure_s,
-        )
+        super().__init__("counts", settings.exposure_s, name=name, clock=bench.clock)
         self.driver, self.region, self.binning = driver, Region(*settings.region), settings.binning
         self._timed = cast(PylablibCamera, driver)  # No other has a `trigger`.
         self.pixel_um, self.standoff_um = settings.pixel_um, settings.standoff_um

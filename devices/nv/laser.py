@@ -36,10 +36,6 @@ class LaserSettings(Entry):
     timeout_s: Positive = 600.0
     usual_model = "lighthouse-sprout"
 
-    def driver(self, bench: Bench, name: str) -> LaserDriver:
-        """Open the laser."""
-        raise NotImplementedError
-
     def connect(self, bench: Bench, name: str) -> "PumpLaser":
         """The laser, left as it is."""
         return PumpLaser(self.driver(bench, name), self, name=name, clock=bench.clock)

@@ -7,7 +7,7 @@ import numpy as np
 from ophyd import Component as Cpt
 
 from ..clock import Clock
-from ..detector import EXPOSURE_LIMITS_S, Detector
+from ..detector import Detector
 from ..drivers.lockin import LockIn, settling_s
 from ..instrument import Reading
 
@@ -40,10 +40,8 @@ class LockInDetector(Detector):
         clock: Clock,
     ) -> None:
         self._settling_s = least_s = settling_s(time_constant_s, lockin.poles)
-        limits_s = least_s, max(EXPOSURE_LIMITS_S[1], 10 * least_s)
-        super().__init__(
-            name=name, clock=clock, units="V", ending="v", exposure_s=least_s, limits_s=limits_s
-        )
+        self.limits_s = least_s, max(self.limits_s[1], 10 * least_s)
+        super().__init__("V", least_s, name=name, clock=clock)
         self._lockin, self._start, self._time_constant_s = lockin, start, time_constant_s
         self._is_started, self._y_v, self.has_output = False, np.nan, drives
         self._points, self._sum_of_squares, self._power = 0, 0j, 0.0

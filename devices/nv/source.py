@@ -50,11 +50,6 @@ class SourceSettings(Entry):
     #: Whether the model has a trigger input that steps its frequency.
     steps_on_pulses: ClassVar[bool] = False
 
-    @property
-    def modulation(self) -> Fm | None:
-        """Its frequency modulation, if it has any."""
-        return None
-
     @classmethod
     def implied(cls, table: dict[str, Any]) -> dict[str, Any]:
         if ("port" in table) == ("own" in table):
@@ -62,10 +57,6 @@ class SourceSettings(Entry):
         if "port" in table:
             return table | {"model": "windfreak-synthhd"}
         return {key: table[key] for key in table if key != "channel"} | {"model": "own"}
-
-    def driver(self, bench: Bench, name: str) -> SourceDriver:
-        """Open the source, and leave its output as it was found."""
-        raise NotImplementedError
 
     def connect(self, bench: Bench, name: str) -> "MicrowaveSource":
         """The source, turned off and set to the rig file's power."""
@@ -85,10 +76,17 @@ class GeneratorSettings(SourceSettings):
 
     address: Address
     fm: Fm | None = None
+    #: Its driver's class, and its emulator's with the switching time that is assumed.
+    kinds: ClassVar[tuple[Callable[..., SourceDriver], Callable[[float], Any], float]]
+    timeout_s: ClassVar[float] = 2.0
+    steps_on_pulses = True
 
-    @property
-    def modulation(self) -> Fm | None:
-        return self.fm
+    def driver(self, bench: Bench, name: str) -> SourceDriver:
+        return self.kinds[0](bench.visa(name, self.address, self.timeout_s), self.fm)
+
+    def emulate(self, bench: Any, world: Any) -> None:
+        emulator = self.kinds[1](self.switching_s or self.kinds[2])
+        world.source = bench.emulators[self.address] = emulator
 
     @field_validator("trigger", mode="before")
     @classmethod
@@ -108,7 +106,8 @@ class MicrowaveSource(Instrument):
         self, driver: SourceDriver, settings: SourceSettings, *, name: str, clock: Clock
     ) -> None:
         super().__init__(name=name, clock=clock)
-        self.driver, self._pause_s, self.fm = driver, settings.settle_s, settings.modulation
+        self.driver, self._pause_s = driver, settings.settle_s
+        self.fm: Fm | None = getattr(settings, "fm", None)
         switching_s = driver.switching_s if settings.switching_s is None else settings.switching_s
         #: From the start of a step until light may be counted.
         self.settle_s = max(settings.settle_s, switching_s)

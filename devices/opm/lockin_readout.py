@@ -9,6 +9,7 @@ import numpy as np
 from ...models.opm.field_filter import USUAL_TOP_HZ
 from ...models.opm.lockin import TOP_SHARE
 from ...models.opm.ripple import folded_hz, without_ripple
+from ..bench import Bench
 from ..coils import Coils
 from ..drivers.lockin import LockIn, settling_s
 from ..errors import InstrumentError
@@ -33,6 +34,12 @@ class LockInSettings(SensorSettings):
     light_filter_s: Settling
     #: The -3 dB frequency of the y coil with its supply, whose steps show the sensor's own.
     coil_bandwidth_hz: Positive
+
+    def readout(self, bench: Bench, name: str, coils: Coils) -> "LockInReadout":
+        return LockInReadout(self.driver(bench, name), coils, self)
+
+    def turn_off(self, bench: Bench, name: str, found: None) -> None:
+        self.driver(bench, name).silence()
 
 
 @dataclass

@@ -177,9 +177,7 @@ class GatedDetector(Detector):
 
     def __init__(self, player: Player, *, name: str) -> None:
         units = "counts/s" if player.counter.counts_photons else "V"
-        ending = units.lower().replace("/", "_per_")
-        clock = player.generator.clock
-        super().__init__(name=name, clock=clock, units=units, ending=ending, exposure_s=0.01)
+        super().__init__(units, 0.01, name=name, clock=player.generator.clock)
         self._player = player
 
     def expose(self, exposure_s: float) -> float:

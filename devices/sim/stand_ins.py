@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from bluesky import protocols
-from ophyd import Signal
+from ophyd import Kind, Signal
 from ophyd.status import Status
 
 from ..nv.camera import CameraSettings
@@ -36,7 +36,7 @@ class StandIn(Signal):
     answers_at_once = True
 
     def __init__(self, name: str, parent: Any = None, **values: float) -> None:
-        super().__init__(name=name, parent=parent, value=0.0, kind="hinted")
+        super().__init__(name=name, parent=parent, value=0.0, kind=Kind.hinted)
         for part, value in values.items():
             getattr(self, part).put(value)
 
@@ -82,7 +82,8 @@ def _replaced(entry: Any, rig: Any, physics: Any) -> Entry:
         if isinstance(entry, role):
             shared = {key: getattr(entry, key) for key in role.model_fields}
             if role is DetectorSettings:
-                table = table | {"exposure_s": entry.exposure_s, "daq": rig.triggering_daq or "Own"}
+                shared |= {"exposure_s": dict(entry)["exposure_s"]}
+                shared |= {"daq": rig.triggering_daq or "Own"}
             return role.model_validate(shared | table)
     if hasattr(entry, "limits_c"):  # Its cell is at once as warm as it is set to be.
         values = {"celsius": np.clip(physics.temperature_c, *entry.limits_c)}

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ LOOPBACK = "127.0.0.1"
 PRIVATE_KEY_VARIABLE = "QSERVER_ZMQ_PRIVATE_KEY_FOR_SERVER"
 LOCK_KEY_VARIABLE = "QSERVER_EMERGENCY_LOCK_KEY_FOR_SERVER"
 STARTUP = Path(__file__).parents[2] / "profile_default" / "startup"
+_START_MANAGER = "import bluesky_queueserver.manager.start_manager as m; m.start_manager()"
 
 # Redis's address holds its password, and every user of a PC can read a command line.
 _REDIS_VARIABLE = "SPINSKY_QUEUE_REDIS"
@@ -80,7 +81,10 @@ def run_queue_server(
         key = users_key or generate_zmq_keys()[1]
         lock_key = os.environ.get(LOCK_KEY_VARIABLE) or secrets.token_hex()
         keys = {PRIVATE_KEY_VARIABLE: key, LOCK_KEY_VARIABLE: lock_key, _REDIS_VARIABLE: redis}
-        manager = stack.enter_context(_manager(options, settings | keys))
+        arguments = [f"--{name}={value}" for name, value in options.items()]
+        environment = os.environ | settings | keys | {"SPINSKY_PLOTS": "0", "MPLBACKEND": "Agg"}
+        command = [sys.executable, "-P", "-c", _START_MANAGER, *arguments]
+        manager = stack.enter_context(_child(command, env=environment))
         address = address.replace("//0.0.0.0:", f"//{LOOPBACK}:")
         client = QueueClient(address, generate_zmq_public_key(key), lock_key, manager.pid)
         guard.if_killed(partial(_end, client, [manager.pid, *servers]))
@@ -141,15 +145,6 @@ def _child(command: list[str], **options: Any) -> Iterator[subprocess.Popen[Any]
             yield child
         finally:
             child.terminate()
-
-
-def _manager(
-    options: dict[str, Any], settings: dict[str, str]
-) -> AbstractContextManager[subprocess.Popen[Any]]:
-    start = "from bluesky_queueserver.manager.start_manager import start_manager; start_manager()"
-    arguments = [f"--{name}={value}" for name, value in options.items()]
-    environment = os.environ | settings | {"SPINSKY_PLOTS": "0", "MPLBACKEND": "Agg"}
-    return _child([sys.executable, "-P", "-c", start, *arguments], env=environment)
 
 
 @contextmanager
