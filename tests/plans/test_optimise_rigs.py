@@ -6,6 +6,7 @@ from ophyd.utils import LimitError
 
 from spinsky.models.nv.hamiltonian import GAMMA_MHZ_PER_MT
 from spinsky.models.opm import Cell
+from spinsky.models.optimise.odmr_cost import line_sensitivity
 from spinsky.models.results import fields_of
 from spinsky.plans import optimise
 from support.interrupting import pause_at
@@ -132,3 +133,9 @@ def test_the_nv_rig_is_left_at_the_powers_that_give_the_steepest_line(lab):
     labels = [each.description.get("label") for each in fields_of(result).values()]
     assert {"left at power_dbm", "left at power_w"} <= set(labels)
     assert set(lab.archive.columns(uid, "sweeps")["trial"]) == set(range(1, result.trials + 1))
+    # The dead time counts: the cost is that of the last six sweeps at their true pace.
+    last = {k: v[-720:].reshape(6, -1) for k, v in lab.archive.columns(uid, "sweeps").items()}
+    point_s = np.diff(last["lab_time_s"]).mean()
+    assert point_s > 1.02 * nv.detector.exposure_s.get()
+    again = line_sensitivity(last["freq_mhz"], last["signal"], point_s).ut_per_rthz
+    assert lab.archive.columns(uid)["cost"][-1] == pytest.approx(again, rel=1e-3)
