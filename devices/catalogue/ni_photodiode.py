@@ -95,7 +95,7 @@ class Photodiode(Detector):
         parts = math.ceil(samples * self._sample_ticks / TIMEBASE_HZ / LONGEST_READ_S)
         with self._input.running(samples) as task:
             reader = AnalogSingleChannelReader(task.in_stream)
-            for part in np.array_split(volts, parts):
+            for part in np.array_split(volts, parts) if parts > 1 else [volts]:
                 self.clock.sleep(0)
                 reader.read_many_sample(part, part.size, LONGEST_READ_S + READ_MARGIN_S)
         daq.check_range(self.name, volts, self._settings.range_v)
