@@ -23,7 +23,8 @@ _CHECKS = ((0.12, 0.35, 0.05), (1.8, 3.2, 0.13))
 _DOUBT, _MAX_DOUBT = 2.0, 4.0
 _SHARE_IN_DOUBT = 3.0
 # A floor at this share of the height must be so much worse in χ², and so must half and twice an
-# exponent that is held. By chance a wrong form gets that far once in exp(χ²/2) runs.
+# exponent that is held. By chance a wrong form gets that far once in exp(χ²/2) runs at most. Half
+# will do with the exponent free, since the target error then takes longer and checks the form too.
 _FLOOR, _RULED_OUT = 0.25, 8.0
 _UNCHECKED = "the decay's form is not yet checked"
 _LOCATED = 0.4  # the spread in the time constant's logarithm below which checks begin
@@ -71,6 +72,7 @@ class AdaptiveDecay(AdaptiveDelays):
             delays_us = step_us * multiples
         super().__init__(delays_us, overhead_us, seed)
         self._exponent, self._fitted = exponent, 3 if exponent is None else 2
+        self._ruled_out = _RULED_OUT if exponent else _RULED_OUT / 2
         self._sums = np.zeros(delays_us.size)  # of the weighted readings nearest each delay
         times = np.log(_geometric(low / 1.5, 1.5 * high, _TIMES_PER_DECADE))
         powers = np.log(_EXPONENTS if exponent is None else [exponent])
@@ -90,7 +92,7 @@ class AdaptiveDecay(AdaptiveDelays):
         """
         trace = Trace(*self._rows, fewest=_FEWEST_DELAYS)
         curve = decay.judged(decay.fitted(trace, self._exponent, 0.0), swept=False)
-        _require_form_checked(curve)
+        _require_form_checked(curve, self._ruled_out)
         return decay.DecayFit(**decay.figures(curve))
 
     def _update(self, delay_us: np.ndarray, signal: np.ndarray, weight: np.ndarray) -> None:
@@ -139,10 +141,11 @@ class AdaptiveDecay(AdaptiveDelays):
         left = np.diag(information) - (information[fitted] * shared).sum(axis=0)
         unexplained = overlaps - overlaps[fitted] @ shared
         gains = unexplained[self._fitted :] ** 2 / left[self._fitted :]
-        return gains.max() > _DOUBT or left[-1] * (_FLOOR * slopes[1, 0]) ** 2 < 1.5 * _RULED_OUT
+        floor_seen = left[-1] * (_FLOOR * slopes[1, 0]) ** 2
+        return gains.max() > _DOUBT or floor_seen < 1.5 * self._ruled_out
 
 
-def _require_form_checked(curve: Curve) -> None:
+def _require_form_checked(curve: Curve, ruled_out: float) -> None:
     free = curve.freed(log_power=curve.values["log_power"])
     require(free.error("log_power") < _MAX_EXPONENT_ERROR, _UNCHECKED)
     doubt = max(each.gain_over(curve) for each in (free, curve.freed(level=curve.values["level"])))
@@ -150,7 +153,7 @@ def _require_form_checked(curve: Curve) -> None:
     rivals = [curve.held(level=curve.values["level"] + _FLOOR * curve.values["height"])]
     if (log_power := curve.fixed.get("log_power")) is not None:
         rivals += [curve.held(log_power=log_power + step) for step in np.log([0.5, 2])]
-    require(min(map(curve.gain_over, rivals)) > _RULED_OUT, _UNCHECKED)
+    require(min(map(curve.gain_over, rivals)) > ruled_out, _UNCHECKED)
 
 
 def _geometric(first: float, last: float, per_decade: int) -> np.ndarray:
