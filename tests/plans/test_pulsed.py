@@ -27,7 +27,12 @@ KNOWN = {
     "pulsed_odmr": ({"points": 20, "max_time_s": 0.5}, "freq_mhz", "freq_error_mhz", LINE_MHZ),
     "ramsey": ({"longest_ns": 2000, "points": 40, "max_time_s": 0.5}, *DETUNING),
     "t1_relaxation": ({"range_us": (5, 1000), "points": 12}, *T1),
-    "xy8": ({"points": 20, "max_time_s": 4}, "spacing_ns", "spacing_error_ns", 250),
+    "xy8": (
+        {"range_ns": (220, 280), "points": 20, "max_time_s": 4},
+        "spacing_ns",
+        "spacing_error_ns",
+        250,
+    ),
 }
 
 
