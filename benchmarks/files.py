@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -146,27 +147,21 @@ def built_in_lorentzians(freq_mhz, signal):
 
 
 def speed(folder):
-    path = folder / "spectrum.csv"
-    np.savetxt(path, np.transpose(eight_lines(600)), delimiter=",")
-    answer(path)
-    report(
-        "600-point file: read, fit and field, warm",
-        "< 0.3 s",
-        f"{cpu_s(lambda: answer(path)):.3f} s",
-    )
-    ours, longer, peer = (
-        min(cpu_s(lambda fit=fit, points=points: fit(*eight_lines(points))) for _ in range(3))
-        for fit, points in ((fit_spectrum, 600), (fit_spectrum, 6000), (built_in_lorentzians, 600))
-    )
-    report("  fit_spectrum alone", "", f"{ours:.3f} s")
-    report("  against lmfit's models started at the answer", "", f"{peer / ours:.1f}× as fast")
-    report("  ten times the points", "≤ 10×", f"{longer / ours:.1f}× the time")
-    command = [sys.executable, "-c", "from spinsky.lab.cli import main; main()", "fit", path]
-    before, start = os.times(), time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    wall_s, after = time.perf_counter() - start, os.times()
-    used_s = sum(after[2:4]) - sum(before[2:4])
-    report("`spinsky fit` in all", "< 3 s", f"{used_s:.1f} s CPU, {wall_s:.1f} s wall")
+    for points in (600, 6000, 60_000):
+        path, spectrum = folder / f"{points}.csv", eight_lines(points)
+        np.savetxt(path, np.transpose(spectrum), delimiter=",")
+        answer(path)
+        whole = cpu_s(partial(answer, path))
+        ours = min(cpu_s(partial(fit_spectrum, *spectrum)) for _ in range(2))
+        report(f"{points} points: fit_spectrum", "", f"{ours:.3f} s")
+        if points == 600:
+            peer = min(cpu_s(partial(built_in_lorentzians, *spectrum)) for _ in range(3))
+            report("  against lmfit started at the answer", "", f"{peer / ours:.1f}× as fast")
+        report("  the file read and fitted, with its field", "", f"{whole:.3f} s")
+        before = sum(os.times()[2:4])
+        command = [sys.executable, "-P", "-m", "spinsky", "fit", path]
+        subprocess.run(command, check=True, capture_output=True)
+        report("  `spinsky fit` in all", "", f"{sum(os.times()[2:4]) - before:.1f} s")
 
 
 def real(data):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from .contents import unit_of
 from .dialect import Dialect
 
 COMMENT_MARKS = ("#", "%", "//", "!", "```")
@@ -63,8 +64,9 @@ def _labels(lines: list[str], dialect: Dialect, width: int) -> tuple[list[str], 
 def _cells(line: str, dialect: Dialect, width: int) -> list[str] | None:
     """A line as `width` names. Programs often separate the names otherwise than the numbers."""
     splits = []
-    if dialect.separator != " " and width > 1:
-        splits.append(dialect.split(line)[:width])  # Any more are the names of text columns.
+    own = dialect.split(line)
+    if dialect.separator != " " and (width > 1 or (len(own) > 1 and all(map(unit_of, own)))):
+        splits.append(own[:width])  # Any more are the names of text columns, or of empty ones.
     if not re.search(r"=|:\s", line):
         splits += [re.split(gap, line.strip(" \t,;")) for gap in _NAME_GAPS]
     for cells in splits:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .contents import Contents, unit_of
-from .dialect import Dialect
+from .dialect import Dialect, is_missing
 
 # Shorter arrays are settings, such as the ends of a sweep, rather than data.
 MIN_ARRAY_SIZE = 5
@@ -50,7 +50,7 @@ def is_lookup(tree: Mapping[Any, Any]) -> bool:
 
 def _is_number(item: Any) -> bool:
     """JSON may have its numbers as text."""
-    is_text = isinstance(item, str) and _PLAIN.is_number(item)
+    is_text = isinstance(item, str) and (_PLAIN.is_number(item) or is_missing(item))
     return is_text or item is None or isinstance(item, int | float)
 
 
@@ -74,7 +74,7 @@ def _regular(value: Any) -> Any:
     if all(item is None or isinstance(item, int | float) for item in value):
         return np.squeeze(np.array(value, float if None in value else None))
     if len(value) >= MIN_ARRAY_SIZE and all(map(_is_number, value)):
-        return np.array(value, float)
+        return np.array([np.nan if is_missing(str(item)) else item for item in value], float)
     items = [_regular(item) for item in value]
     forms = {(np.shape(item), item.dtype.kind in "US") for item in items if _is_array(item)}
     is_even = len(forms) == 1 and all(map(_is_array, items))

@@ -1,5 +1,6 @@
 """Spreadsheets: Excel's formats, old and new, and OpenDocument."""
 
+import re
 from pathlib import Path
 
 from .contents import Contents
@@ -23,6 +24,9 @@ def read_workbook(path: Path) -> Contents:
         text = "".join(
             "\t".join(" ".join(str(cell).split()) for cell in row) + "\n" for row in rows
         )
+        # Numbers that were typed with a decimal comma stay text, beside true ones with a point.
+        if re.search(r"(?m)(^|\t)-?\d+,(\d\d?|\d{4,})(\t|$)", text):  # and not as in 1,234
+            text = re.sub(r"(?m)(^|\t)(-?\d+),(\d+)(?=\t|$)", r"\1\2.\3", text)
         try:
             tables[name] = parse_table(text, "\t")
         except NoTableError:

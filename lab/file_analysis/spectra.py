@@ -1,6 +1,6 @@
 """Results for ODMR files: the free lines, and the field if they determine one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from ...files import Cube, Series, Spectrum
 from ...files.axis import TAKEN_AS_GHZ
 from ...models.nv.hamiltonian import D_MHZ
-from ...models.nv.sweeps import RasterResult, analyse_raster, average_points
+from ...models.nv.sweeps import RasterResult, analyse_raster, average_points, raster_result
 from ...models.spectrum import SpectrumFit
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_SPECTRA = 2000
 # Oscillators tune by some 100 MHz a volt, so volts that are taken for GHz widen lines tenfold.
-WIDE_MHZ, SURVEY_MHZ = 25, 700
+WIDE_MHZ, SURVEY_MHZ = 25, 450
 
 
 def refusal(reason: str) -> dict[str, Any]:
@@ -70,22 +70,23 @@ def averaged(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _may_be_volts(fit: SpectrumFit, freq_mhz: np.ndarray) -> bool:
-    """Whether lines are off D, and wide as volts make them or all below it in a broad survey."""
-    if not len(fit.centres_mhz) or abs(offset_mhz := fit.centres_mhz.mean() - D_MHZ) < WIDE_MHZ:
+    """Whether a broad sweep's lines are all below D, or off it and as wide as volts make them."""
+    if not fit.ok or np.nanmax(freq_mhz) - np.nanmin(freq_mhz) < SURVEY_MHZ:
         return False
-    is_survey = np.nanmax(freq_mhz) - np.nanmin(freq_mhz) > SURVEY_MHZ
-    return bool(np.median(fit.fwhm_mhz) > WIDE_MHZ or (is_survey and offset_mhz < 0))
+    is_off = abs(fit.centres_mhz.mean() - D_MHZ) > WIDE_MHZ
+    return is_off and (fit.centres_mhz.max() < D_MHZ or np.median(fit.fwhm_mhz) > WIDE_MHZ)
 
 
 def analyse_spectrum(spectrum: Spectrum, lines: int | None = None) -> SpectrumResult:
     """The lines and field of a file's sweeps."""
     freq_mhz, signal = map(np.ravel, np.broadcast_arrays(spectrum.freq_mhz, spectrum.sweeps))
     raster = analyse_raster(freq_mhz, signal, lines=lines)
-    if TAKEN_AS_GHZ in spectrum.notes and _may_be_volts(raster.lines, freq_mhz):
-        raise ValueError(
+    if TAKEN_AS_GHZ in spectrum.notes and not raster.ok and _may_be_volts(raster.lines, freq_mhz):
+        reason = (
             "the swept column has no name, and as GHz it gives lines unlike those of NV centres, "
             "so it may be a tuning voltage; give --unit GHz or --sweep-mhz"
         )
+        raster = raster_result(raster, replace(raster.lines, ok=False, reason=reason), freq_mhz)
     return SpectrumResult(raster)
 
 

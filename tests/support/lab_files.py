@@ -404,6 +404,12 @@ def printed_arrays(scan):
     return Saved(scan.folder / "scan.json", scan.freq_mhz, signal)
 
 
+def typed_commas(scan):
+    signal = scan.measure()
+    typed = np.strings.replace(np.strings.mod("%.12f", signal), ".", ",")
+    return scan.save(scan.axis() | {"signal": typed}, signal, (as_workbook,))
+
+
 def japanese_text(scan):
     signal = scan.measure()
     path = as_csv(scan.folder, {"周波数": scan.freq_mhz, "信号": signal}, encoding="shift_jis")
@@ -473,7 +479,7 @@ KINDS = (
     *(json_records, axis_from_settings, old_qudi_sweep_mode, encoded_text, untidy_workbook),
     *(named_rows, printed_lines, numbers_above_the_table, packed_arrays, unnamed_reference),
     *(two_sweeps, other_readings, restarting_index, intermediate_frequency, nested_records),
-    *(terse_settings, range_in_yaml, printed_arrays, japanese_text),
+    *(terse_settings, range_in_yaml, printed_arrays, typed_commas, japanese_text),
     *(cube_with_no_axis, sweeps_with_no_axis, repeated_cubes, qdmlab, qdmpy),
 )
 
