@@ -82,7 +82,7 @@ def test_the_data_settle_which_unnamed_column_is_the_signal_unless_they_disagree
 
 
 def test_an_unnamed_tuning_voltage_does_not_pass_for_gigahertz(tmp_path):
-    signal = spectrum([2800])
+    signal = spectrum([2800, 2942])
     path = table(tmp_path, np.linspace(2, 3, len(signal)), signal)
     assert "tuning voltage" in answer(path)["reason"]
     assert answer(path, "--unit", "GHz")["ok"]
