@@ -2,7 +2,9 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -189,18 +191,24 @@ class LockInReadout(Readout):
         return settling_s(time_constant_s, self._lockin.poles)
 
     def _light_v(self) -> float:
-        """The mean over even phases of the modulation, some of which passes the RC filter."""
+        return self._without_ripple(self._lockin.light_v).real
+
+    def _without_ripple(self, read: Callable[[], complex]) -> complex:
+        """The mean over even phases of the modulation, some of which passes any filter."""
         clock, cycle_s = self._clock, 1 / self.played.freq_hz
-        began_s, volts = clock.now_s(), [self._lockin.light_v()]
+        began_s, volts = clock.now_s(), [read()]
         for phase_s in cycle_s * np.arange(1, _LIGHT_PHASES) / _LIGHT_PHASES:
             clock.sleep((began_s + phase_s - clock.now_s()) % cycle_s)
-            volts.append(self._lockin.light_v())
-        return float(np.mean(volts))
+            volts.append(read())
+        return complex(np.mean(volts))
 
     def _harmonic_v(self, settlings: float = 1) -> float:
         wait_s = settlings * self._filter(self._quiet_time_constant_s())
         self._lockin.set_harmonic(2)
-        volts = self._lockin.settled(wait_s, self._lockin.signal_v)
+        read = self._lockin.signal_v
+        if self._lockin.poles < 4:  # So few leave the first harmonic's ripple in the second.
+            read = partial(self._without_ripple, read)
+        volts = self._lockin.settled(wait_s, read)
         self._lockin.set_harmonic(1)
         return abs(volts)
 

@@ -14,7 +14,9 @@ from spinsky.devices.catalogue.rohde_schwarz import SmbEmulator
 from spinsky.devices.clock import WallClock
 from spinsky.devices.sim.current_driver import CurrentDriverEmulator
 from spinsky.devices.sim.lockins import Sr860Emulator
+from spinsky.devices.sim.nv import SIMULATED_NV
 from spinsky.devices.sim.nv.sprout import SproutEmulator
+from spinsky.devices.sim.opm import SIMULATED_OPM
 from spinsky.lab.guard import Guard
 from support.servers import wait_until
 from support.sockets import on_a_socket
@@ -156,3 +158,17 @@ def test_the_next_lab_hears_what_a_guard_could_not_do(tmp_path, caplog):
     Guard("test")
     assert "may have left outputs on" in caplog.text
     assert not guard._report.exists()
+
+
+def test_held_lines_the_modulation_and_the_diode_are_turned_off_afresh(lab):
+    """What a guard does with instruments that have no port to serve on loopback."""
+    nv, opm, head = lab.nv, lab.opm, lab.truth["opm"]
+    nv.pulses.hold("laser", "microwaves")
+    opm.bench.emulators["Dev2"].held_volts["ao0"] = 1.0
+    held = []
+    lab.truth["nv"].confocal.hold = held.append
+    SIMULATED_NV.pulses.turn_off(nv.bench, "pulses", None)
+    SIMULATED_OPM.sensor.turn_off(opm.bench, "sensor", None)
+    SIMULATED_OPM.laser.turn_off(opm.bench, "opm_laser", None)
+    assert set(held) == {0}
+    assert (opm.bench.emulators["Dev2"].held_volts["ao0"], head.laser.values["lason"]) == (0, 0)
