@@ -53,7 +53,7 @@ class ImportedRecordPlot(View):
             return Curve(*self._spectrum(name, unit), "Frequency (Hz)", noise, "xy")
         for name in ("transmission", "demodulated"):
             if name in self._columns["sweep"]:
-                return Curve(*self._swept(name), self._ramp_label(), self._signal_label(name))
+                return Curve(*self._swept(name), self._label(self._ramp), self._label(name))
         return None
 
     def draw_main(self, ax: Axes) -> None:
@@ -120,12 +120,8 @@ class ImportedRecordPlot(View):
     def _ramp(self) -> str:
         return "field_nt" if "field_nt" in self._columns["sweep"] else "ramp"
 
-    def _ramp_label(self) -> str:
-        name = "Field" if self._ramp == "field_nt" else "Ramp"
-        return style.label(name, self.units(self._ramp, "sweep"))
-
-    def _signal_label(self, name: str) -> str:
-        return style.label(name.capitalize(), self.units(name, "sweep"))
+    def _label(self, name: str) -> str:
+        return style.label(name.removesuffix("_nt").capitalize(), self.units(name, "sweep"))
 
     def _figure(self, words: str, value: str, error: str, ending: str, unit: str) -> str:
         """A figure for a legend, if the field is known and the run has stored it."""
@@ -138,7 +134,7 @@ class ImportedRecordPlot(View):
         if name not in (names := self._columns["sweep"]):
             return False
         style.series(ax, self._histories["sweep"], names.index(self._ramp), names.index(name))
-        ax.set(xlabel=self._ramp_label(), ylabel=self._signal_label(name))
+        ax.set(xlabel=self._label(self._ramp), ylabel=self._label(name))
         return True
 
     def draw_channel(self, ax: Axes, number: int) -> None:

@@ -55,7 +55,7 @@ class OpmPlot(View):
     def fit(self) -> None:
         streams = {stream: rows.columns() for stream, rows in self.kept.items() if rows}
         if "hanle_2d" in streams:
-            self._null = analysis.map_of(streams["hanle_2d"])
+            self._null = opm.fit_hanle_2d(*analysis.points_of(streams["hanle_2d"], "xz"))
         if "hanle_1d" in streams:
             self._resonance = opm.fit_hanle_1d(*self._line_sweep()[1:])
         sloped = analysis.with_slope(streams, opm.FieldNull(ok=True))

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from ...models.opm import FieldTrace
 from ...models.opm.field_filter import USUAL_TOP_HZ
+from ...models.opm.lockin import TOP_SHARE
 from ..follower import Columns, Rows
 from ..history import History
 from ..whole_run_noise import WholeRunNoise, extended_allan
@@ -15,7 +16,6 @@ from .base import Curve, View
 
 _TRACE_S, _BLOCK_S = 5.0, 120.0
 _FIELDS = {"field_nt": "field", "second_field_nt": "second", "difference_nt": "difference"}
-_NOISE_LABEL = "Field noise (fT/√Hz)"
 
 
 class FieldPlot(View):
@@ -58,7 +58,7 @@ class FieldPlot(View):
         top_hz = self.result.get("top_hz") or self.settings.get("top_hz") or USUAL_TOP_HZ
         for name, trace in self._traces(self._block_s).items():
             (freq_hz, density), allan = self._pools[name].including(trace, self._block_s)
-            kept = freq_hz <= np.fmin(top_hz, 0.4 * trace.rate_hz)
+            kept = freq_hz <= np.fmin(top_hz, TOP_SHARE * trace.rate_hz)
             self._noise[name] = freq_hz[kept], 1e6 * density[kept]
             if name == "field":
                 time_s, field_nt, _, missing = self.history.means()
@@ -90,7 +90,7 @@ class FieldPlot(View):
 
     def draw_noise(self, ax: Axes) -> None:
         style.spectra(ax, self._noise.values())
-        ax.set(xlabel="Frequency (Hz)", ylabel=_NOISE_LABEL)
+        ax.set(xlabel="Frequency (Hz)", ylabel="Field noise (fT/√Hz)")
 
     def draw_allan(self, ax: Axes) -> None:
         style.spectra(ax, self._allan.values())

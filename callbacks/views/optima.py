@@ -10,13 +10,12 @@ from matplotlib.axes import Axes
 
 from ...models import opm
 from ...models.opm import analysis
+from ...models.opm.noise import BAND_HZ
 from ..follower import Columns, Rows, RunFollower
 from . import style
 from .base import Layout
 from .optimisation import progress
 from .overlay import Comparison
-
-_BAND_HZ = (5.0, 20.0)
 
 
 class _Optimum(RunFollower):
@@ -45,9 +44,9 @@ class _Optimum(RunFollower):
         streams = {stream: rows.columns() for stream, rows in self._final.items()}
         if not streams:
             return None
-        sloped = analysis.with_slope(streams, analysis.null_of(streams, 0.0))
-        found = analysis.with_noise(streams, sloped, self.problem.get("band_hz") or _BAND_HZ)
-        return (found, analysis.sweeps_in(streams, "demodulated")[-1].columns) if found.ok else None
+        sloped = analysis.slope_of(streams, 0.0)
+        found = analysis.with_noise(streams, sloped, self.problem.get("band_hz") or BAND_HZ)
+        return (found, analysis.latest_sweep(streams, "demodulated")) if found.ok else None
 
 
 class OptimaPlot(Comparison):

@@ -117,12 +117,11 @@ class Acquisition:
 
     def outputs(self, volts: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
         """What the lock-in makes of rows that were read. A second photodiode's begin `second_`."""
+        cycles = self.period, self.asked.cycles_per_row
         return {
             prefix + key: column
             for prefix, samples in zip(("", "second_"), volts, strict=False)
-            for key, column in lockin.outputs(
-                samples, self.period, self.asked.cycles_per_row
-            ).items()
+            for key, column in lockin.outputs(samples, *cycles).items()
         }
 
     def tones_nt(self, time_s: NDArray[np.float64]) -> NDArray[np.complex128]:

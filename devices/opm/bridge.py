@@ -1,15 +1,11 @@
 """The heater's full bridge, driven by two counters, and the thermocouple beside it."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..drivers.daq import READ_MARGIN_S, TIMEBASE_HZ, Daq
 from .settings import BridgeSettings, ThermocoupleSettings
-
-if TYPE_CHECKING:
-    import nidaqmx
 
 _SHORTEST_DELAY_TICKS = 2
 # A tenth of a second holds whole cycles of both 50 Hz and 60 Hz mains.
@@ -36,13 +32,20 @@ class Bridge:
         delay_ticks = round(min(power, 1.0) * self._half_ticks)
         if delay_ticks < _SHORTEST_DELAY_TICKS:
             return
-        first, second = self._counters
+        daq, (first, second) = self._daq, self._counters
         with ExitStack() as burst:
-            leading = burst.enter_context(self._daq.task(self._name))
-            lagging = burst.enter_context(self._daq.task(self._name))
-            self._add_leg(leading, first, _SHORTEST_DELAY_TICKS, seconds)
-            self._add_leg(lagging, second, delay_ticks, seconds)
-            trigger = self._daq.terminal(f"{first.capitalize()}InternalOutput")
+            leading, lagging = (burst.enter_context(daq.task(self._name)) for _ in range(2))
+            legs = (leading, first, _SHORTEST_DELAY_TICKS), (lagging, second, delay_ticks)
+            for task, counter, ticks in legs:
+                task.co_channels.add_co_pulse_chan_ticks(
+                    daq.channel(counter),
+                    daq.terminal("100MHzTimebase"),
+                    initial_delay=ticks,
+                    low_ticks=self._half_ticks,
+                    high_ticks=self._half_ticks,
+                )
+                task.timing.cfg_implicit_timing(samps_per_chan=round(seconds * self.carrier_hz))
+            trigger = daq.terminal(f"{first.capitalize()}InternalOutput")
             lagging.triggers.start_trigger.cfg_dig_edge_start_trig(trigger)
             lagging.start()
             leading.start()
@@ -52,18 +55,6 @@ class Bridge:
     def finish(self) -> None:
         """Wait for the burst to end, and let go of the counters."""
         self._burst.close()
-
-    def _add_leg(
-        self, task: "nidaqmx.Task", counter: str, delay_ticks: int, seconds: float
-    ) -> None:
-        task.co_channels.add_co_pulse_chan_ticks(
-            self._daq.channel(counter),
-            self._daq.terminal("100MHzTimebase"),
-            initial_delay=delay_ticks,
-            low_ticks=self._half_ticks,
-            high_ticks=self._half_ticks,
-        )
-        task.timing.cfg_implicit_timing(samps_per_chan=round(seconds * self.carrier_hz))
 
 
 def thermocouple_c(daq: Daq, settings: ThermocoupleSettings) -> float:

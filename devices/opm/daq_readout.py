@@ -32,9 +32,7 @@ class DaqReadout(Readout):
         self._clock, self._lock = coils.clock, threading.RLock()
         self._servo: Servo | None = None
         self._stop_servo, self._is_started = lambda: None, False
-
-    def identify(self) -> str:
-        return self._settings.identify_on(self._daq, self._name)
+        settings.identify_on(daq, name)
 
     def start(self, modulation: Modulation) -> None:
         self._sampler = Acquisition(self._name, self._daq, self._clock, self._settings, modulation)
@@ -50,7 +48,8 @@ class DaqReadout(Readout):
             self._daq.write_volts(self._name, self._settings.modulation, 0.0)
 
     def point(self) -> Columns:
-        sampler, rows = self._sampler, self._sampler.asked.rows_averaged
+        sampler, asked = self._sampler, self._sampler.asked
+        rows = max(round(asked.dwell_s * asked.freq_hz / asked.cycles_per_row), 1)
         if not self.played.peak_nt:
             return {"photodiode_volts": sampler.read_fresh(rows)[0].mean()}
         outputs = sampler.outputs(sampler.read_fresh(rows + _OVERLAP))
@@ -63,10 +62,10 @@ class DaqReadout(Readout):
         repeats = _STEERED_REPEATS if feedback else _TONE_REPEATS
         count = repeats * sampler.waveform_rows if played.tones_hz else int(rate_hz)
         (first_nt,) = sampler.tones_nt(sampler.time_of(np.array([sampler.rows_read])))
-        servo = self._servo
-        columns, samples = (
-            (self._steered(servo, count), np.empty(0)) if servo else self._read(count)
-        )
+        if servo := self._servo:
+            columns, samples = self._steered(servo, count), np.empty(0)
+        else:
+            columns, samples = self._read(count)
         time_s, cycles = columns.pop("time_s"), samples.reshape(-1, sampler.period)
         if played.tones_hz:
             columns["probe_nt"] = sampler.tones_nt(time_s).real

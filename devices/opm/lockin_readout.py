@@ -69,13 +69,11 @@ class LockInReadout(Readout):
         self._blocks: deque[Block] = deque()
         self._asked: Modulation | None = None
         self._is_prepared = False
+        lockin.identify()
 
     @property
     def holds_rows(self) -> bool:
         return bool(self._capture or self._blocks)
-
-    def identify(self) -> str:
-        return self._lockin.identify()
 
     def check_record(self, duration_s: float, top_hz: float | None) -> None:
         top_hz = max(top_hz or 0, USUAL_TOP_HZ)
@@ -126,7 +124,7 @@ class LockInReadout(Readout):
         if not self.played.peak_nt:
             self._clock.sleep(light_s)
             return {"photodiode_volts": lockin.light_v()}
-        wait_s = max(self._filter(self._quiet_time_constant_s()), light_s)
+        wait_s = max(self._filter_for_readings(), light_s)
         volts, light_v = lockin.settled(wait_s, lambda: (lockin.signal_v(), self._light_v()))
         return _columns(np.array([volts]), light_v, self._harmonic_v())
 
@@ -152,11 +150,10 @@ class LockInReadout(Readout):
         choices_s = self._lockin.time_constants_s
         return max((each for each in choices_s if each <= longest_s), default=choices_s[0])
 
-    def _quiet_time_constant_s(self) -> float:
-        """For single readings, which must not catch the mixer's ripple, nor mains if they dwell."""
-        return self._time_constant_within(
-            3.3 * max(_STOPPED / self.played.freq_hz, self.played.dwell_s / 20)
-        )
+    def _filter_for_readings(self) -> float:
+        """Single readings must not catch the mixer's ripple, nor mains if they dwell."""
+        longest_s = 3.3 * max(_STOPPED / self.played.freq_hz, self.played.dwell_s / 20)
+        return self._filter(self._time_constant_within(longest_s))
 
     def _is_clear(self, modulation: Modulation) -> bool:
         filters = self._filters(modulation)
@@ -203,7 +200,7 @@ class LockInReadout(Readout):
         return complex(np.mean(volts))
 
     def _harmonic_v(self, settlings: float = 1) -> float:
-        wait_s = settlings * self._filter(self._quiet_time_constant_s())
+        wait_s = settlings * self._filter_for_readings()
         self._lockin.set_harmonic(2)
         read = self._lockin.signal_v
         if self._lockin.poles < 4:  # So few leave the first harmonic's ripple in the second.

@@ -15,6 +15,7 @@ USUAL_OUTPUT_RATE_HZ = 250
 WAVEFORM_S = 0.25  # Long enough for USB to keep the output fed.
 _FEWEST_WAVEFORM_ROWS = 24  # Room for ten tones.
 _MOST_TONES = 48
+_PROBE_RMS_WIDTHS = 0.015  # Small enough for the sensor to stay linear.
 
 
 @dataclass(frozen=True)
@@ -40,19 +41,16 @@ class Modulation:
     lag_s: float = 0.0
 
     @property
-    def rows_averaged(self) -> int:
-        """How many outputs make one point of a sweep."""
-        return max(round(self.dwell_s * self.freq_hz / self.cycles_per_row), 1)
-
-    @property
     def cycles_per_row(self) -> int:
         """How many cycles make one output of the lock-in."""
         usual = math.ceil(self.freq_hz / USUAL_OUTPUT_RATE_HZ)
         return min(usual, max(int(self.freq_hz / (3 * self.top_hz)), 1)) if self.top_hz else usual
 
-    def probed(self, rms_nt: float) -> Self:
-        """With evenly spaced tones across all that the lock-in passes."""
-        rate_hz = self.freq_hz / self.cycles_per_row
+    def probed(self, hwhm_nt: float) -> Self:
+        """With evenly spaced tones across all that the lock-in passes, for a line of this width."""
+        if not self.freq_hz > 0:
+            return self
+        rate_hz, rms_nt = self.freq_hz / self.cycles_per_row, _PROBE_RMS_WIDTHS * hwhm_nt
         rows = max(int(WAVEFORM_S * rate_hz) + 1, _FEWEST_WAVEFORM_ROWS)
         top = int(lockin.TOP_SHARE * rows) + 1
         cycles = np.linspace(1, top, min(top, _MOST_TONES)).round()
@@ -84,11 +82,6 @@ class Block:
     #: The phasor of the tones at the first of those samples.
     first_tone_nt: complex = 0j
 
-    @property
-    def sample_rate_hz(self) -> float:
-        """The rate of `samples`."""
-        return self.modulation.freq_hz * self.samples.shape[1]
-
 
 class Readout:
     """A DAQ with a lock-in in software, or a lock-in amplifier."""
@@ -105,9 +98,6 @@ class Readout:
     def holds_rows(self) -> bool:
         """Whether a capture still has rows to hand over. They outlast a pause."""
         return False
-
-    def identify(self) -> str:
-        raise NotImplementedError
 
     def check_record(self, duration_s: float, top_hz: float | None) -> None:
         """Raise ValueError if it cannot give such a record unbroken."""

@@ -35,15 +35,7 @@ class OpmRig(Rig):
         self.coils = settings.coils.connect(bench, "opm_coils")
         self.laser = settings.laser.connect(bench, "opm_laser") if settings.laser else None
         self.heater = settings.heater.connect(bench, "heater") if settings.heater else None
-        self.sensor = Sensor(
-            settings.sensor.readout(bench, "sensor", self.coils),
-            self.coils,
-            self.check_conditions,
-            settings.sensor,
-            name="sensor",
-            clock=self.clock,
-            species=settings.species,
-        )
+        self.sensor = Sensor(settings, bench, self.coils, self.check_conditions)
         self.a_mod, self.modulation_nt = self.sensor.a_mod, self.sensor.modulation_nt
         self.f_mod, self.modulation_hz = self.sensor.f_mod, self.sensor.modulation_hz
         for key, value in settings.fixed_modulation.items():

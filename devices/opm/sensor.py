@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,15 @@ from ophyd.utils import LimitError
 
 from ...models.opm.alkali import ALKALIS, Species
 from ...models.opm.modulation import IN_PLACE_OF, modulation_for
-from ..clock import Clock
+from ..bench import Bench
 from ..coils import Coils
 from ..errors import InstrumentError
-from ..instrument import Instrument, Measurement, Procedure, Setting, attempt_all
+from ..instrument import Instrument, Measurement, Outcome, Procedure, Setting, attempt_all
 from .feedback import Feedback
-from .readout import NO_MODULATION, Block, Columns, Modulation, Readout
-from .settings import MODULATION_LIMITS_HZ, SensorSettings
+from .readout import NO_MODULATION, Block, Columns, Modulation
+from .settings import MODULATION_LIMITS_HZ, OpmSettings
 
 Floats = NDArray[Any]
-Outcome = TypeVar("Outcome")
 FIELD_COLUMNS = ("bx_nt", "by_nt", "bz_nt")
 
 
@@ -47,22 +46,14 @@ class Sensor(Instrument):
     modulation_hz = Cpt(Setting, kind="normal")
 
     def __init__(
-        self,
-        readout: Readout,
-        coils: Coils,
-        check_conditions: Callable[[], None],
-        settings: SensorSettings,
-        *,
-        name: str,
-        clock: Clock,
-        species: Species = "caesium",
+        self, opm: OpmSettings, bench: Bench, coils: Coils, check_conditions: Callable[[], None]
     ) -> None:
-        super().__init__(name=name, clock=clock)
-        self.readout, self._coils, self._settings = readout, coils, settings
-        self._check_conditions = check_conditions
-        self.species: Species = species
-        self.alkali = ALKALIS[species]
-        self.min_peak_v = settings.min_peak_v
+        super().__init__(name="sensor", clock=bench.clock)
+        self._settings = settings = opm.sensor
+        self.readout = settings.readout(bench, self.name, coils)
+        self._coils, self._check_conditions = coils, check_conditions
+        self.species: Species = opm.species
+        self.alkali, self.min_peak_v = ALKALIS[opm.species], settings.min_peak_v
         self._recording_under: Modulation | None = None
         self._latest_v, self._zeroed = math.nan, False
         self._modulation = {
@@ -74,10 +65,9 @@ class Sensor(Instrument):
         for key, limits in settings.modulation_limits.items():
             self._control_modulation(key, limits)
         self._report_those_in_force()
-        self.sweep = Procedure(name, clock, partial(self._checked, self._sweep))
-        self.record = Procedure(name, clock, partial(self._checked, self._record))
-        self.rest = Procedure(name, clock, lambda _: self._rest())
-        readout.identify()
+        self.sweep = Procedure(self.name, self.clock, partial(self._checked, self._sweep))
+        self.record = Procedure(self.name, self.clock, partial(self._checked, self._record))
+        self.rest = Procedure(self.name, self.clock, lambda _: self._rest())
         self._stop_acquiring()  # After a crash, the output still holds its last sample.
 
     def modulation_for(self, hwhm_nt: float) -> Modulation:

@@ -1,18 +1,17 @@
 """From the columns that the OPM's plans record to their results, live or from the archive."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from .field_scale import FieldScale, unbroken
-from .hanle import HanleLine, fit_hanle_1d
+from .hanle import fit_hanle_1d
 from .health import LIGHT_TOLERANCE, Columns, strong_mains
 from .lockin import filter_gain, in_phase
 from .noise import NoiseFloor, noise_floor
-from .null import FieldNull, HanleMap, fit_hanle_2d, fit_null
+from .null import FieldNull, fit_hanle_2d, fit_null
 from .sensitivity import Sensitivity
 from .slope import Slope, fit_slope
 
@@ -32,46 +31,38 @@ _SETTLED_SHIFT = 0.15
 _SETTLED_WIDTH_RATIO = 1.6
 
 
-class Sweep(NamedTuple):
-    """One pattern of fields: the stream that it went to, and its rows."""
-
-    stream: str
-    columns: Columns
-
-
-def sweeps_in(streams: Streams, *wanted: str) -> list[Sweep]:
-    """The sweeps of these streams, or of all, in the order in which they were made."""
+def sweeps_in(streams: Streams, wanted: Iterable[str] = SWEEP_STREAMS) -> list[tuple[str, Columns]]:
+    """The stream and the rows of each sweep, in the order in which they were made."""
     found = {
-        number: Sweep(name, {key: each[rows["sweep"] == number] for key, each in rows.items()})
-        for name in wanted or SWEEP_STREAMS
+        number: (name, {key: each[rows["sweep"] == number] for key, each in rows.items()})
+        for name in wanted
         if (rows := streams.get(name))
         for number in np.unique(rows["sweep"])
     }
     return [found[number] for number in sorted(found)]
 
 
-def line_of(columns: Columns, axis: str = "y") -> HanleLine:
-    """The resonance in a sweep along one axis."""
-    return fit_hanle_1d(columns[f"b{axis}_nt"], columns["photodiode_volts"])
+def latest_sweep(streams: Streams, stream: str) -> Columns:
+    """The rows of the last sweep that went to this stream."""
+    return sweeps_in(streams, [stream])[-1][1]
 
 
-def map_of(columns: Columns) -> HanleMap:
-    """The null in a map over x and z."""
-    return fit_hanle_2d(columns["bx_nt"], columns["bz_nt"], columns["photodiode_volts"])
+def points_of(rows: Columns, axes: str) -> np.ndarray:
+    """A sweep's fields along these axes and then its light, a row each, as the fits take them."""
+    return np.array([*(rows[f"b{axis}_nt"] for axis in axes), rows["photodiode_volts"]], float)
 
 
 def null_of_cross(streams: Streams) -> FieldNull:
     """The fit of the latest cross, which is `UNSETTLED` unless the cross lay evenly about it."""
-    *earlier, latest = sweeps_in(streams, *SWEEP_STREAMS[:3])
-    null = _fit_cross(latest.columns)
-    fields_nt = np.transpose([latest.columns[f"b{axis}_nt"] for axis in "xyz"])
-    line_nt = fields_nt[: len(CROSS_STEPS)]
+    *earlier, (stream, rows) = sweeps_in(streams, SWEEP_STREAMS[:3])
+    points = points_of(rows, "xyz")
+    null, line_nt = fit_null(*points), points[:3, : len(CROSS_STEPS)].T
     centre_nt, hwhm_nt = np.median(line_nt, axis=0), np.ptp(line_nt[:, 1]) / np.ptp(CROSS_STEPS)
     if not null.ok or _agrees(null, centre_nt, hwhm_nt):
         return null
     # Near the coils' limits a cross is slid aside from the fit before it, at which it was aimed.
-    if earlier and earlier[-1].stream == latest.stream:
-        aim = _fit_cross(earlier[-1].columns)
+    if earlier and earlier[-1][0] == stream:
+        aim = fit_null(*points_of(earlier[-1][1], "xyz"))
         if aim.ok and _agrees(null, aim.field_nt, aim.hwhm_nt):
             return null
     return replace(null, ok=False, reason=UNSETTLED)
@@ -79,14 +70,15 @@ def null_of_cross(streams: Streams) -> FieldNull:
 
 def null_of(streams: Streams, min_peak_v: float) -> FieldNull:
     """The null that a search ended on, or why it found none."""
-    sweeps = sweeps_in(streams, *SWEEP_STREAMS[:3])
+    sweeps = sweeps_in(streams, SWEEP_STREAMS[:3])
     latest, reason = dict(sweeps), "the search was cut short"
-    if sweeps and sweeps[-1].stream == "hanle_3d":
+    if sweeps and sweeps[-1][0] == "hanle_3d":
         if (null := null_of_cross(streams)).ok:
             return null.at_least(min_peak_v)
         reason = null.reason
-    elif sweeps and sweeps[-1].stream == "hanle_1d":
-        reason = map_of(latest["hanle_2d"]).reason or line_of(latest["hanle_1d"]).reason or reason
+    elif sweeps and sweeps[-1][0] == "hanle_1d":
+        plane, line = points_of(latest["hanle_2d"], "xz"), points_of(latest["hanle_1d"], "y")
+        reason = fit_hanle_2d(*plane).reason or fit_hanle_1d(*line).reason or reason
     if "hanle_2d" in latest:
         reason = f"no resonance within {np.ptp(latest['hanle_2d']['bx_nt']) / 2:.0f} nT ({reason})"
     return FieldNull(reason=with_mains(reason, streams))
@@ -105,7 +97,7 @@ def with_slope(streams: Streams, null: FieldNull, y_may_move: bool = False) -> S
     if not (null.ok and streams.get("demodulated")):
         reason = null.reason or refusal(streams, "no slope was measured")
         return Sensitivity(null=null, reason=reason)
-    swept = sweeps_in(streams, "demodulated")[-1].columns
+    swept = latest_sweep(streams, "demodulated")
     line = fit_slope(swept["by_nt"], swept["x_volts"], swept["y_volts"])
     if reason := _light_objection(streams, null, swept, y_may_move) or line.reason:
         line = replace(line, ok=False, reason=with_mains(reason, streams))
@@ -137,8 +129,7 @@ def scale_of(streams: Streams, sloped: Sensitivity) -> FieldScale:
         scale = FieldScale.of(streams["tones"], streams["response"])
     if not sloped.ok:
         return scale
-    swept = sweeps_in(streams, "demodulated")[-1].columns
-    return scale.tied_to(sloped.line, swept, streams["response"])
+    return scale.tied_to(sloped.line, latest_sweep(streams, "demodulated"), streams["response"])
 
 
 def with_mains(reason: str, streams: Streams, sloped: Sensitivity | None = None) -> str:
@@ -161,7 +152,7 @@ def _light_objection(streams: Streams, null: FieldNull, swept: Columns, y_may_mo
     """Whether the light and the null held from the nulling to the end of a sweep through it."""
     if not (repeated := streams.get("repeated")):
         return ""
-    before_v = sweeps_in(streams, "hanle_3d")[-1].columns["photodiode_volts"][REPEATED_POINTS]
+    before_v = latest_sweep(streams, "hanle_3d")["photodiode_volts"][REPEATED_POINTS]
     after_v, light_v = repeated["photodiode_volts"][-len(before_v) :], swept["light_volts"]
     if not abs(change := after_v[0] / before_v[0] - 1) <= LIGHT_TOLERANCE:
         return f"the light or the null changed after nulling (light {change:+.0%})"
@@ -204,10 +195,6 @@ def _floor_by_three_tones(
     by_slope = floor.ft_per_rthz * line.slope_error_mv_per_nt / line.slope_mv_per_nt
     error = float(np.hypot(floor.error_ft_per_rthz, by_slope))
     return replace(floor, error_ft_per_rthz=error), float(bandwidth_hz)
-
-
-def _fit_cross(columns: Columns) -> FieldNull:
-    return fit_null(*(columns[key] for key in ("bx_nt", "by_nt", "bz_nt", "photodiode_volts")))
 
 
 def _agrees(null: FieldNull, centre_nt: np.ndarray, hwhm_nt: float) -> bool:

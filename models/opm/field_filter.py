@@ -19,6 +19,7 @@ SECOND = "second_"
 # the rate. Reaching for so many cycles of that width either way keeps its ripple to 0.2 %.
 _FALL_SHARE, _REACH_CYCLES = 0.5, 3.0
 _DESIGN_POINTS = 8192
+_LATEST_ROWS = 400  # About a second.
 
 
 class FieldFilter:
@@ -88,11 +89,11 @@ class FieldFilter:
         middle = {key: each[self.reach : -self.reach] for key, each in rows.items()}
         return {**fields, "overrange": np.asarray(overrange), **middle}
 
-    def common_mode_rejection(self, rows: Columns, latest: Columns) -> float:
+    def common_mode_rejection(self, rows: Columns, record: Columns) -> float:
         """Tones up to `top_hz` in the two channels' mean, over those left in their difference.
 
         The rows must be others than those that gave the scales. What the channels' gains have
-        drifted apart by the record's `latest` rows, as their harmonics show, is left too.
+        drifted apart by the last rows of the `record`, as their harmonics show, is left too.
         """
         fields, self._held = self.feed(rows, True, 0.0), {}
         if not fields:
@@ -100,11 +101,10 @@ class FieldFilter:
         signals = [fields["field_nt"] - fields["difference_nt"] / 2, fields["difference_nt"]]
         tones = phasors(signals, self.rate_hz, self._tones_hz[self._tones_hz <= self.top_hz])
         common, left = np.median(abs(tones), axis=1)
-        then, now = (
-            np.median(each["harmonic_volts"] / each[f"{SECOND}harmonic_volts"])
-            for each in (rows, latest)
-        )
-        return float(1 / np.hypot(left / common, now / then - 1))
+        key = "harmonic_volts"
+        then, now = (each[key] / each[SECOND + key] for each in (rows, record))
+        drift = np.median(now[-_LATEST_ROWS:]) / np.median(then) - 1
+        return float(1 / np.hypot(left / common, drift))
 
     def _taps_for(self, gains: np.ndarray) -> np.ndarray:
         taps = np.roll(np.fft.irfft(gains), self.reach)[: 2 * self.reach + 1]

@@ -1,6 +1,5 @@
 """The field that an OPM recorded: the whole trace, and a summary that is kept as it grows."""
 
-from collections import deque
 from dataclasses import dataclass, field
 from math import nan
 from typing import Annotated, Self
@@ -12,11 +11,11 @@ from ..formatting import Result
 from ..results import Quantity
 from .field_scale import steady_floor, unbroken
 from .health import Columns
-from .noise import NoiseFloor, stretches_of
+from .noise import BAND_HZ, NoiseFloor, stretches_of
 
 #: The floor in a summary is that of so many rows at the end: over a minute, at the usual rate.
 RECENT_ROWS = 2**15
-_LATEST_ROWS = 400
+_RECENT_KEYS = ("time_s", "stretch", "field_nt", "difference_nt", "harmonic_volts")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ class FieldTrace:
         """Averaging times in s, and the overlapping Allan deviation in nT."""
         return stability.allan_deviation(self._stretches_nt(), self.rate_hz)
 
-    def noise_floor(self, band_hz: tuple[float, float] = (5.0, 20.0)) -> NoiseFloor:
+    def noise_floor(self, band_hz: tuple[float, float] = BAND_HZ) -> NoiseFloor:
         """The noise floor of the trace.
 
         Parameters
@@ -160,31 +159,25 @@ class FieldTally:
     """Sums up a record's rows, in blocks of any size and in constant memory."""
 
     def __init__(self) -> None:
-        self.rows = self._breaks = 0
+        self.rows = 0
         self._totals = np.zeros(5)  # Rows known, overrange and wrong; the field, and its square.
         self._least = np.full(3, nan)  # Of the field, its negative, and the times of wrong rows.
-        self._recent: deque[np.ndarray] = deque()
-        #: The second harmonics of about the last second.
-        self.latest: Columns = {}
+        #: The last `RECENT_ROWS` rows.
+        self.recent: dict[str, np.ndarray] = {}
 
     def ingest(self, rows: Columns) -> None:
         """Take in the next rows of `primary`."""
         field_nt, last_nt = rows["field_nt"], rows.get("difference_nt", rows["field_nt"])
         known_nt, wrong = np.nan_to_num(field_nt), ~np.isfinite(last_nt)
-        self.rows, self._breaks = self.rows + len(field_nt), int(rows["stretch"][-1])
+        self.rows += len(field_nt)
         terms = np.isfinite(field_nt), rows["overrange"], wrong, known_nt, known_nt**2
         # Row by row, so that rounding does not depend on how the rows were divided into blocks.
         self._totals = np.cumsum(np.c_[self._totals, terms], axis=1)[:, -1]
         ends = field_nt, -field_nt, np.where(wrong, rows["time_s"], nan)
         self._least = np.fmin.reduce(np.c_[self._least, ends], axis=1)
-        self.latest = {
-            k: np.r_[self.latest.get(k, ()), v][-_LATEST_ROWS:]
-            for k, v in rows.items()
-            if "harmonic" in k
-        }
-        self._recent.append(np.array([rows["time_s"], last_nt, rows["stretch"]]))
-        while sum(each.shape[1] for each in self._recent) > RECENT_ROWS + self._recent[0].shape[1]:
-            self._recent.popleft()
+        for key in (key for key in rows if key.endswith(_RECENT_KEYS)):
+            earlier = self.recent.get(key, ())
+            self.recent[key] = np.r_[earlier, rows[key][-RECENT_ROWS:]][-RECENT_ROWS:]
 
     def summary(self, rate_hz: float, top_hz: float, band_hz: tuple[float, float]) -> FieldSummary:
         """Of the rows so far, of which there must be some."""
@@ -195,7 +188,8 @@ class FieldTally:
         reason = " and ".join(f"{cause} for {s:.3g} s" for cause, s in causes.items() if s)
         noise = NoiseFloor(reason=f"the record is good to only {top_hz:.3g} Hz")
         if band_hz[1] <= top_hz:
-            noise = FieldTrace(*np.hstack(self._recent)[:, -RECENT_ROWS:]).noise_floor(band_hz)
+            key = "difference_nt" if "difference_nt" in self.recent else "field_nt"
+            noise = FieldTrace.from_columns(self.recent, key).noise_floor(band_hz)
         return FieldSummary(
             duration_s=self.rows / rate_hz,
             rate_hz=rate_hz,
@@ -203,7 +197,7 @@ class FieldTally:
             mean_nt=float(mean_nt),
             rms_nt=float(np.sqrt(abs(mean_square - mean_nt**2))),
             peak_to_peak_nt=float(-self._least[:2].sum()),
-            breaks=self._breaks,
+            breaks=int(self.recent["stretch"][-1]),
             overrange_s=overrange_s,
             faulty_s=faulty_s,
             noise=noise,

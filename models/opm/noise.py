@@ -14,6 +14,7 @@ from ..annotations import checks_arguments
 from ..formatting import Result, with_error
 from ..results import HIDDEN, Quantity
 
+BAND_HZ = (5.0, 20.0)
 MAINS_HZ = (50.0, 60.0)
 MIN_CYCLES = 2.5  # of the band's lowest frequency in a record, or drift leaks into the band
 # A spectrum whose peak is this far above its median, in power, would leak through a Hann window.
@@ -67,7 +68,7 @@ def noise_floor(
     volts: ArrayLike,
     rate_hz: float,
     slope_mv_per_nt: float,
-    band_hz: tuple[float, float] = (5.0, 20.0),
+    band_hz: tuple[float, float] = BAND_HZ,
     response: Callable[[np.ndarray], np.ndarray] | None = None,
     *,
     hann_only: bool = False,

@@ -80,8 +80,7 @@ def register(declaration: Declaration) -> None:
 
 def declarations() -> dict[str, Declaration]:
     """Ours, and those that the user has declared so far."""
-    for module in ("imported", "opm.imported"):  # Kinds that have no plan.
-        importlib.import_module(f"{plans.__name__}.{module}")
+    importlib.import_module(f"{plans.__name__}.imported")  # Kinds that have no plan.
     for name in dir(plans):
         getattr(plans, name)  # Importing a plan declares it.
     return dict(_DECLARED)

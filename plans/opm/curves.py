@@ -14,8 +14,8 @@ from ..argument_types import Numbers
 from ..declaring.arguments import check_count, check_positive
 from ..declaring.measurement import measurement
 from .nulling import find_null, present_null
-from .sensitivity import WHOLE_MAINS_CYCLES_S, check_live, may_play, measure_slope
-from .sweeps import begin_settled, line_fields, scattered, sensing, sweep, within_limits
+from .sensitivity import WHOLE_MAINS_CYCLES_S, check_live, measure_slope
+from .sweeps import begin_settled, line_fields, may_play, scattered, sensing, sweep, within_limits
 
 MAX_POINTS = 1000
 LOWEST_TONE_HZ = 0.5
@@ -34,7 +34,7 @@ def _analyse_response(streams: analysis.Streams, min_peak_v: float) -> models.Fr
     if not (rows := streams.get("primary")):
         reason = analysis.refusal(streams, sloped.reason or "no tone was played")
         return models.FrequencyResponse(reason=reason)
-    quiet, swept = streams["quiet"], analysis.sweeps_in(streams, "demodulated")[-1].columns
+    quiet, swept = streams["quiet"], analysis.latest_sweep(streams, "demodulated")
     at_null = Witness.at_null_of(swept, sloped.line.centre_nt, Witness.of(quiet).noise_v)
     if reason := at_null.objection(quiet) or Witness.of(quiet).objection(rows):
         return models.FrequencyResponse(reason=reason)
@@ -98,9 +98,8 @@ def frequency_response(
         block = yield from sensing(opm, opm.sensor.record, request)
         (played_hz,) = block.modulation.tones_hz
         signal = lockin.unfiltered(block.samples, sloped.line.phase_deg)
-        volts, error_v = (
-            phasors(each, block.sample_rate_hz, played_hz)[0] for each in (signal, background)
-        )
+        rate_hz = block.modulation.freq_hz * block.samples.shape[1]
+        volts, error_v = (phasors(each, rate_hz, played_hz)[0] for each in (signal, background))
         gain = 1e3 * volts / block.first_tone_nt
         yield from run.record(
             "primary",

@@ -24,7 +24,7 @@ from ..declaring.run import Run
 from ..declaring.streams import data_key
 from .nulling import find_null, present_null
 from .sensitivity import BAND_HZ, check_record, measure_noise, measure_slope
-from .sweeps import objection_to, settle, sweep
+from .sweeps import settle, sweep
 
 _SAME_POINT_S = 1.0  # Triggers of one point follow each other more closely than this.
 _LOCK_IN_READINGS = 25  # Their scatter gives the error to about 15 %.
@@ -233,7 +233,7 @@ class LockIn(OpmDetector):
         opm, here, run = self._opm, present_null(self._opm), self._shared.run
         phase_deg: Any = self.phase_deg.get()
         modulation = opm.sensor.modulation_for(here.hwhm_nt)
-        if reason := objection_to(opm, modulation):
+        if reason := opm.sensor.beyond_limits(modulation):
             return {"reason": reason}
         fields_nt = np.tile(here.field_nt, (_LOCK_IN_READINGS, 1))
         rows = yield from sweep(opm, run, "lockin", fields_nt, here.hwhm_nt, modulation)

@@ -20,7 +20,7 @@ from ..declaring.measurement import measurement
 from ..declaring.run import Run
 from .locking import lock_on
 from .nulling import find_null, present_null
-from .sensitivity import BAND_HZ, HIGHEST_HZ, check_band, check_live, measure_slope, probe, probed
+from .sensitivity import BAND_HZ, HIGHEST_HZ, check_band, check_live, measure_slope, probe
 from .sweeps import begin_settled, sensing
 
 _LOWEST_TOP_HZ = 10.0
@@ -40,7 +40,7 @@ def _summary(
         return models.FieldSummary(reason=reason)
     summary = tally.summary(fields.rate_hz, fields.top_hz, band_hz)
     if rows := streams.get("common_mode"):
-        rejection = fields.common_mode_rejection(rows, tally.latest)
+        rejection = fields.common_mode_rejection(rows, tally.recent)
         return replace(summary, common_mode_rejection=rejection)
     return summary
 
@@ -168,7 +168,7 @@ def _calibrate(
     if (fields := FieldFilter(run.streams, sloped, top_hz)).reason:
         return None
     if f"{SECOND}x_volts" in run.streams["response"]:
-        request = null.field_nt, probed(modulation, null.hwhm_nt), null.hwhm_nt, feedback
+        request = null.field_nt, modulation.probed(null.hwhm_nt), null.hwhm_nt, feedback
         for _ in range(1 + fields.reach // 50):  # The filter's ends need rows too.
             block = yield from sensing(opm, opm.sensor.record, request)
             yield from run.record_rows("common_mode", block.time_s, **block.columns)

@@ -9,12 +9,12 @@ from ...devices.opm import OpmRig
 from ...devices.opm.feedback import Feedback
 from ...devices.opm.readout import Modulation
 from ...models import opm as models
+from ...models.opm.analysis import points_of
 from ...models.opm.locking import passing_gain, peak_offset
 from ..declaring.run import Run
 from ..stubs.moving import move
 from .nulling import present_null
-from .sensitivity import may_play
-from .sweeps import AXES, line_fields, sensing, set_field, sweep, within_limits
+from .sweeps import AXES, line_fields, may_play, sensing, set_field, sweep, within_limits
 
 _PILOT_WIDTHS, _PILOT_ROWS = 0.03, 10
 _PILOT_BLOCKS = 3  # A quicker swing passes the null in this time; a slower one stays near it.
@@ -42,8 +42,8 @@ def lock_on(
     for _ in range(_ROUNDS):
         line_nt = line_fields(opm.coils.field(), "y", hwhm_nt * _LINE_WIDTHS)
         line = yield from sweep(opm, run, "finding", within_limits(opm, line_nt), hwhm_nt)
-        brightest = abs(line["photodiode_volts"]).argmax()
-        brightest_nt = [line[f"b{axis}_nt"][brightest] for axis in AXES]
+        points = points_of(line, AXES)
+        brightest_nt = points[:3, abs(points[3]).argmax()]
         passes = run.part()
         for _ in range(_PILOT_BLOCKS):
             block = yield from sensing(opm, opm.sensor.record, (brightest_nt, pilot, hwhm_nt))
@@ -56,7 +56,7 @@ def lock_on(
         for axis in _SHOWN_BY:
             moved.append((yield from _centre(opm, run, axis, modulation, feedback)))
         if abs(opm.coils.y.get()) > 0.99 * opm.coils.y.limits[1]:  # The lock was lost.
-            yield from set_field(opm, np.array(brightest_nt))
+            yield from set_field(opm, brightest_nt)
         elif max(moved) < _SETTLED_WIDTHS:
             return replace(present_null(opm), hwhm_nt=hwhm_nt), feedback
     return null, None

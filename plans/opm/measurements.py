@@ -12,18 +12,12 @@ from bluesky.utils import MsgGenerator
 from ...devices.opm import OpmRig
 from ...models import opm as models
 from ...models.opm import analysis
+from ...models.opm.noise import BAND_HZ
 from ..argument_types import Interval
 from ..declaring.arguments import check_count, check_positive
 from ..declaring.measurement import measurement
 from .nulling import FIRST_REACH_WIDTHS, find_null, present_null
-from .sensitivity import (
-    BAND_HZ,
-    analyse_noise,
-    check_live,
-    check_record,
-    measure_noise,
-    measure_slope,
-)
+from .sensitivity import analyse_noise, check_live, check_record, measure_noise, measure_slope
 from .sweeps import AXES, begin_settled, line_fields, map_fields, scattered, sweep
 
 MAX_POINTS = 100_000

@@ -6,7 +6,7 @@ from bluesky.utils import MsgGenerator
 from ...devices.opm import OpmRig
 from ...devices.opm.sensor import Floats
 from ...models import opm as models
-from ...models.opm import analysis
+from ...models.opm.analysis import CROSS_STEPS, UNSETTLED, Columns, null_of_cross, points_of
 from ...models.opm.hanle import TOO_NARROW
 from ..declaring.run import Run
 from .sweeps import line_fields, listen, map_fields, set_field, sweep, within_limits
@@ -53,16 +53,16 @@ def _search(opm: OpmRig, run: Run, centre_nt: Floats) -> MsgGenerator[models.Fie
     centre_nt, reach_nt = centre_nt.copy(), FIRST_REACH_WIDTHS * opm.hwhm_nt
     widest_nt = max(axis.limits[1] for axis in opm.coils.axes)
 
-    def swept(stream: str, fields_nt: Floats) -> MsgGenerator[analysis.Columns]:
+    def swept(stream: str, fields_nt: Floats) -> MsgGenerator[Columns]:
         return sweep(opm, run, stream, within_limits(opm, fields_nt), reach_nt / FIRST_REACH_WIDTHS)
 
     for _ in range(_SEARCH_ROUNDS):
         plane_nt = map_fields(centre_nt, reach_nt, MAP_POINTS)
-        plane = analysis.map_of((yield from swept("hanle_2d", plane_nt)))
+        plane = models.fit_hanle_2d(*points_of((yield from swept("hanle_2d", plane_nt)), "xz"))
         if plane.ok:
             centre_nt[[0, 2]] = plane.bx0_nt, plane.bz0_nt
         line_nt = line_fields(centre_nt, "y", np.linspace(-reach_nt, reach_nt, LINE_POINTS))
-        line = analysis.line_of((yield from swept("hanle_1d", line_nt)))
+        line = models.fit_hanle_1d(*points_of((yield from swept("hanle_1d", line_nt)), "y"))
         y_has_moved = line.ok and abs(line.centre_nt - centre_nt[1]) > line.hwhm_nt / 2
         if line.ok or line.reason == TOO_NARROW:
             centre_nt[1] = line.centre_nt
@@ -87,8 +87,8 @@ def _refine(
     for _ in range(_REFINING_ROUNDS):
         fields_nt = within_limits(opm, _cross(centre_nt, hwhm_nt))
         yield from sweep(opm, run, "hanle_3d", fields_nt, hwhm_nt)
-        null = analysis.null_of_cross(run.streams)
-        if null.reason != analysis.UNSETTLED:
+        null = null_of_cross(run.streams)
+        if null.reason != UNSETTLED:
             break
         centre_nt, hwhm_nt = null.field_nt, null.hwhm_nt
     return null
@@ -96,12 +96,11 @@ def _refine(
 
 def _cross(centre_nt: Floats, hwhm_nt: float) -> Floats:
     """Three short lines. Bz shows only beside a transverse field, so its line runs off centre."""
-    steps_nt = hwhm_nt * analysis.CROSS_STEPS
+    steps_nt = hwhm_nt * CROSS_STEPS
     beside_nt = centre_nt + np.array([hwhm_nt, 0, 0])
-    return np.concatenate(
-        [
-            line_fields(centre_nt, "y", steps_nt),
-            line_fields(centre_nt, "x", steps_nt[steps_nt != 0]),
-            line_fields(beside_nt, "z", 1.5 * steps_nt),
-        ]
+    lines = (
+        line_fields(centre_nt, "y", steps_nt),
+        line_fields(centre_nt, "x", steps_nt[steps_nt != 0]),
+        line_fields(beside_nt, "z", 1.5 * steps_nt),
     )
+    return np.concatenate(lines)

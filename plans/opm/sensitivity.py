@@ -13,26 +13,16 @@ from ...devices.opm.settings import MODULATION_LIMITS_HZ
 from ...models import opm as models
 from ...models.opm import analysis
 from ...models.opm.lockin import TOP_SHARE
+from ...models.opm.noise import BAND_HZ
 from ..argument_types import Interval
 from ..declaring.run import Run
-from .sweeps import (
-    AXES,
-    line_fields,
-    listen,
-    objection_to,
-    sensing,
-    set_field,
-    sweep,
-    within_limits,
-)
+from .sweeps import line_fields, listen, may_play, sensing, set_field, sweep, within_limits
 
 #: The top of what the quickest modulation carries.
 HIGHEST_HZ = TOP_SHARE * MODULATION_LIMITS_HZ[1]
-BAND_HZ = (5.0, 20.0)
 MAX_RECORD_S = 4 * 3600.0
 # In widths: close together where the slope is taken, and out far enough to show the whole line.
 _LINE_OFFSETS = 0.2 * np.sinh(np.linspace(-3, 3, 25))
-_PROBE_RMS_WIDTHS = 0.015
 WHOLE_MAINS_CYCLES_S = 0.1  # At 50 Hz and at 60 Hz.
 _POOR_SLOPE = 0.02
 _STEP_WIDTHS = 0.04
@@ -64,8 +54,7 @@ def analyse_noise(
     streams: analysis.Streams, min_peak_v: float, *, band_hz: Interval = BAND_HZ
 ) -> models.Sensitivity:
     """The result of nulling, `measure_slope` and `measure_noise`, as far as they came."""
-    sloped = analysis.slope_of(streams, min_peak_v)
-    return analysis.with_noise(streams, sloped, band_hz)
+    return analysis.with_noise(streams, analysis.slope_of(streams, min_peak_v), band_hz)
 
 
 def measure_slope(
@@ -77,11 +66,11 @@ def measure_slope(
     A record of field gives its own modulation, and its signal may move y meanwhile.
     """
     modulation = replace(of_record or opm.sensor.modulation_for(null.hwhm_nt), top_hz=0.0)
-    if not (null.ok and (yield from may_play(opm, run, probed(modulation, null.hwhm_nt)))):
+    if not (null.ok and (yield from may_play(opm, run, modulation.probed(null.hwhm_nt)))):
         return analysis.with_slope(run.streams, null)
     line_nt = within_limits(opm, line_fields(null.field_nt, "y", null.hwhm_nt * _LINE_OFFSETS))
-    cross = analysis.sweeps_in(run.streams, "hanle_3d")[-1].columns
-    repeated_nt = np.transpose([cross[f"b{axis}_nt"][analysis.REPEATED_POINTS] for axis in AXES])
+    cross = analysis.points_of(analysis.latest_sweep(run.streams, "hanle_3d"), "xyz")
+    repeated_nt = cross[:3, analysis.REPEATED_POINTS].T
     for dwell_s in (0.0, WHOLE_MAINS_CYCLES_S):
         dwelling = replace(modulation, dwell_s=dwell_s)
         yield from sweep(opm, run, "demodulated", line_nt, null.hwhm_nt, dwelling)
@@ -135,11 +124,6 @@ def measure_noise(
                 break
 
 
-def probed(modulation: Modulation, hwhm_nt: float) -> Modulation:
-    """With tones that are small enough for the sensor to stay linear."""
-    return modulation.probed(_PROBE_RMS_WIDTHS * hwhm_nt) if modulation.freq_hz > 0 else modulation
-
-
 def probe(
     opm: OpmRig,
     run: Run,
@@ -151,7 +135,7 @@ def probe(
 
     A lock-in amplifier plays no tones, so with one the y coil takes steps.
     """
-    toned = probed(modulation, null.hwhm_nt)
+    toned = modulation.probed(null.hwhm_nt)
     if not (yield from may_play(opm, run, toned)):
         return False
     if not opm.sensor.readout.is_live:
@@ -166,10 +150,3 @@ def probe(
         yield from run.record("filters", **block.filters)
     yield from run.record_rows("response", block.time_s, **block.columns, stretch=0)
     return True
-
-
-def may_play(opm: OpmRig, run: Run, modulation: Modulation) -> MsgGenerator[bool]:
-    """Whether the rig allows a modulation, and it is quick enough. If not, the run says why."""
-    if reason := objection_to(opm, modulation):
-        yield from run.record("refusal", reason=reason)
-    return not reason

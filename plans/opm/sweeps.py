@@ -98,17 +98,20 @@ def sweep(
     return {key: column[rows["sweep"] == number] for key, column in rows.items()}
 
 
-def objection_to(opm: OpmRig, modulation: Modulation) -> str:
-    """Why the rig may not play a modulation, or why it is too slow; empty if all is well."""
+def may_play(opm: OpmRig, run: Run, modulation: Modulation) -> MsgGenerator[bool]:
+    """Whether the rig allows a modulation, and it is quick enough. If not, the run says why."""
+    reason = opm.sensor.beyond_limits(modulation)
     if modulation.top_hz > TOP_SHARE * modulation.freq_hz:
         slow = f"modulation at {modulation.freq_hz:.0f} Hz is too slow for signals at"
-        return f"{slow} {modulation.top_hz:g} Hz; raise f_mod or modulation_hz"
-    return opm.sensor.beyond_limits(modulation)
+        reason = f"{slow} {modulation.top_hz:g} Hz; raise f_mod or modulation_hz"
+    if reason:
+        yield from run.record("refusal", reason=reason)
+    return not reason
 
 
 def listen(opm: OpmRig, run: Run, hwhm_nt: float) -> MsgGenerator[None]:
     """After sweeps that failed, record a second at the present field, to see if mains is why."""
     modulation = Modulation(opm.sensor.modulation_for(hwhm_nt).peak_nt, _LISTENING_HZ)
-    if not objection_to(opm, modulation):
+    if not opm.sensor.beyond_limits(modulation):
         block = yield from sensing(opm, opm.sensor.record, (opm.coils.field(), modulation, hwhm_nt))
         yield from run.record_rows("ambient", block.time_s, **block.columns, rate_hz=block.rate_hz)

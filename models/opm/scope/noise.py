@@ -125,17 +125,13 @@ def _floor(
 
 
 def _demodulated(channels: Mapping[str, Channel]) -> Mapping[str, Channel]:
-    varying = {
-        label: channel
-        for label, channel in channels.items()
-        if np.nanstd(channel.values) > 1e-9 * np.nanmax(np.abs(channel.values))
-    }
-    # Transmission sits far from zero, and a demodulated signal around it.
-    centred = {
-        label: channel
-        for label, channel in varying.items()
-        if channel.unit != "V" or abs(np.nanmean(channel.values)) < 10 * np.nanstd(channel.values)
-    }
+    varying, centred = {}, {}
+    for label, channel in channels.items():
+        if (spread := np.nanstd(channel.values)) > 1e-9 * np.nanmax(np.abs(channel.values)):
+            varying[label] = channel
+            # Transmission sits far from zero, and a demodulated signal around it.
+            if channel.unit != "V" or abs(np.nanmean(channel.values)) < 10 * spread:
+                centred[label] = channel
     return centred or varying or channels
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..noise import BAND_HZ
+
 PREFIXES = {"m": 1e-3, "u": 1e-6, "μ": 1e-6, "µ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
 
 
@@ -19,7 +21,7 @@ class OpmScale:
     span_nt: float | None = None
     nt_per_volt: float | None = None
     slope_mv_per_nt: float | None = None
-    band_hz: tuple[float, float] = (5.0, 20.0)
+    band_hz: tuple[float, float] = BAND_HZ
 
     def __post_init__(self) -> None:
         for name in ("span_nt", "nt_per_volt", "slope_mv_per_nt"):
