@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from .hamiltonian import MAX_FIELD_MT
 
 Interval = tuple[float, float]
+# A field this far outside a range is not yet held against it.
+RANGE_SLACK_MT = 0.1
 _LIMITS = {"magnitude_mt": (0, MAX_FIELD_MT), "polar_deg": (0, 180), "azimuth_deg": (-360, 720)}
 
 

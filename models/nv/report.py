@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from .calibration import Calibration
-from .field_range import FieldRange
-from .fitting.rivals import RANGE_SLACK_MT
+from .field_range import RANGE_SLACK_MT, FieldRange
 from .hamiltonian import AXES, D_MHZ, D_MHZ_PER_K
 from .refining.fit import Fit
 from .refining.model import (
@@ -65,6 +64,7 @@ def report(
         centre_errors_mhz=posterior.errors_mhz,
         contrasts=model.scale * per_line(values, HEIGHTS)[order],
         hwhm_mhz=fit.hwhm_mhz,
+        fwhm_error_mhz=2 * fit.hwhm_mhz * math.sqrt(fit.inflation * fit.covariance[WIDTHS, WIDTHS]),
         lorentz_share=lorentz_share(values),
         hyperfine=model.hyperfine,
         baseline=level,

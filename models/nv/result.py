@@ -65,6 +65,8 @@ class FieldEstimate(Result):
     lab_field_mt
         The field in the laboratory's frame. It is NaN unless a plan's rig knows the diamond's
         orientation, and the order and signs are resolved.
+    fwhm_error_mhz
+        The error of `fwhm_mhz`.
     """
 
     ok: bool
@@ -94,6 +96,7 @@ class FieldEstimate(Result):
     swept_mhz: Annotated[np.ndarray, HIDDEN] = field(default_factory=lambda: np.array([0.0, 1.0]))
     lab_field_mt: Annotated[np.ndarray, LAB_FIELD] = field(default_factory=_unknown_vector)
     lab_field_errors_mt: np.ndarray = field(default_factory=_unknown_vector)
+    fwhm_error_mhz: float = np.nan
 
     @property
     def fwhm_mhz(self) -> Annotated[float, Quantity("FWHM", after="hwhm_mhz")]:

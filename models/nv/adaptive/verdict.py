@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration import Calibration
-from ..field_range import FieldRange
-from ..fitting.rivals import RANGE_SLACK_MT
+from ..field_range import RANGE_SLACK_MT, FieldRange
 from ..hamiltonian import D_MHZ_PER_K, GAMMA_MHZ_PER_MT
 from ..refining.verdict import FEW_POINTS
 from ..result import FieldEstimate

@@ -362,7 +362,7 @@ def _search(
     model, guess, blur_mhz = survey.model, survey.guess, math.exp(survey.guess[LOG_HWHM])
     for values in fits:
         copy_into(values, guess)
-    peaks = _integrated(sweep, model.derivative_mhz, guess, memory.integral)
+    peaks = _integrated(sweep, blur_mhz, guess, memory.integral) if model.derivative else sweep
     if not thorough:
         find_peaks(peaks, guess, blur_mhz, work)
     if not model.from_field:
@@ -375,13 +375,11 @@ def _search(
 
 
 @inner_kernel
-def _integrated(sweep: Sweep, derivative_mhz: float, guess: np.ndarray, out: np.ndarray) -> Sweep:
+def _integrated(sweep: Sweep, hwhm_mhz: float, guess: np.ndarray, out: np.ndarray) -> Sweep:
     """The sweep with its lines as peaks on the baseline of ``guess``, good enough to search."""
-    if not derivative_mhz:
-        return sweep
     total, detuning = 0.0, sweep.detuning_mhz
     for point in range(1, sweep.points):
-        step = min((detuning[point] - detuning[point - 1]) / derivative_mhz, 1.0)
+        step = min((detuning[point] - detuning[point - 1]) / hwhm_mhz, 1.0)
         total += step * (sweep.signal[point - 1] + sweep.signal[point]) / 2
         out[point] = guess[BASELINE] + total
     return Sweep(detuning, sweep.ramp, out, sweep.weight, sweep.points)

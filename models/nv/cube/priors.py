@@ -61,15 +61,9 @@ def from_one_sample(
         heights, hwhms_mhz, positions = line_heights(fit), fit.fwhm_mhz / 2, fit.centres_mhz
         model, baseline = generic_model(1.0, len(heights)), fit.baseline(freq_mhz)
         derivative = fit.kind == "derivative"
-    model = model._replace(offsets_mhz=offsets_mhz(fit.hyperfine))
+    model = model._replace(offsets_mhz=offsets_mhz(fit.hyperfine), derivative=derivative)
     model.mean[[LOG_HWHM, SHARE]] = np.log(hwhms_mhz).mean(), fit.lorentz_share
     model.precision[[LOG_HWHM, SHARE]] = LOG_HWHM_SPREAD**-2, SHARE_SPREAD**-2
-    if derivative:
-        typical_mhz = math.exp(model.mean[LOG_HWHM])
-        model, heights = (
-            model._replace(derivative_mhz=typical_mhz),
-            heights * hwhms_mhz / typical_mhz,
-        )
     model = _with_widths_and_strain(model, np.log(hwhms_mhz) - model.mean[LOG_HWHM])
 
     guess, height, first = model.mean.copy(), heights.mean(), HEIGHTS + model.lines

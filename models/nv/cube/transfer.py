@@ -85,15 +85,16 @@ def store(
     out[LEVEL] = offset + scale * values[BASELINE]
     per_height = scale / out[LEVEL] if survey.relative else scale
     for line in range(lines):
-        row = LINES + _rank(centres[:lines], line)
+        row = LINES + rank_of(centres[:lines], line)
         out[row], out[row + lines] = centres[line], work.errors_mhz[line]
         out[row + 2 * lines] = per_height * values[HEIGHTS + line]
         out[row + 3 * lines] = line_hwhm_mhz(survey.model, values, line)
     if survey.model.from_field:
         out[D], out[D_ERROR] = values[SPLITTING], math.sqrt(work.covariance[3, 3])
         for axis in range(3):
-            out[COMPONENTS + rank_of(values, axis)] = abs(values[FIELD + axis])
-            out[COMPONENT_ERRORS + rank_of(values, axis)] = math.sqrt(work.covariance[axis, axis])
+            rank = rank_of(values[FIELD:SPLITTING], axis)
+            out[COMPONENTS + rank] = abs(values[FIELD + axis])
+            out[COMPONENT_ERRORS + rank] = math.sqrt(work.covariance[axis, axis])
         _store_strain(values, work, out)
 
 
@@ -104,18 +105,9 @@ def _store_strain(values: np.ndarray, work: Workspace, out: np.ndarray) -> None:
     for axis in range(4):
         splittings[axis] = centres[7 - axis] - centres[axis]
     for axis in range(4):
-        rank, strain, variance = 3 - _rank(splittings[:4], axis), 0.0, 0.0
+        rank, strain, variance = 3 - rank_of(splittings[:4], axis), 0.0, 0.0
         for row in range(3):
             strain += AXES[axis, row] * values[STRAIN + row]
             for column in range(3):
                 variance += AXES[axis, row] * covariance[4 + row, 4 + column] * AXES[axis, column]
         out[STRAINS + rank], out[STRAIN_ERRORS + rank] = strain, math.sqrt(variance)
-
-
-@inner_kernel
-def _rank(values: np.ndarray, index: int) -> int:
-    """Where one of the values comes in rising order."""
-    rank = 0
-    for other in range(len(values)):
-        rank += values[other] < values[index] or (values[other] == values[index] and other < index)
-    return rank

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...jit import inner_kernel
+from ...jit import bare_kernel, inner_kernel
 from ..compiled import LN2, ONE, axis_resonances, gaussian
 from ..hamiltonian import AXES, D_MHZ, GAMMA_MHZ_PER_MT
 from .layout import (
@@ -24,25 +24,41 @@ from .layout import (
 
 ROOT3 = math.sqrt(3)
 GAMMA2 = GAMMA_MHZ_PER_MT**2
-SWING = 0.05  # a derivative is the difference of two lines, this many half widths to either side
+SWING = 0.02  # a derivative is the difference of two lines, this many half widths to either side
 
 
-@inner_kernel
+@bare_kernel
 def evaluate(sweep: Sweep, model: Model, values: np.ndarray, work: Workspace) -> float:
     """Fill the workspace's rows for the parameters ``values``; return the sum of squares."""
     place_lines(model, values, work)
     rows, size = work.rows, len(model.mean)
     residual = rows[size]
     _start_from_baseline(sweep, values, rows, residual)
+    points, share = (sweep.detuning_mhz, sweep.weight), np.float32(values[SHARE])
     for line in range(model.lines):
-        shift = work.shifts[line] if model.from_field else rows[HEIGHTS + model.lines + line]
-        _add_line(sweep, model, values, line, work.centres_mhz[line], rows, shift, residual)
+        centre = np.float32(work.centres_mhz[line] - D_MHZ)
+        hwhm, height = np.float32(line_hwhm_mhz(model, values, line)), values[HEIGHTS + line]
+        by_centre = work.shifts[line] if model.from_field else rows[HEIGHTS + model.lines + line]
+        by_height, by_width = rows[HEIGHTS + line], rows[size - model.lines + line]
+        for point in range(len(residual) * model.uneven):
+            by_width[point] = 0
+        by = by_centre, by_height, by_width if model.uneven else rows[LOG_HWHM], rows[SHARE]
+        shape = centre, hwhm, np.float32(height), share
+        subtract_line(points, shape, model.offsets_mhz, model.derivative, by, residual)
+        for point in range(len(residual) * model.uneven):
+            rows[LOG_HWHM, point] += by_width[point]
     if model.from_field:
         for position in range(moving_positions(model)):
             _chain(work.shifts, work.gradients, position, rows[FIELD + position])
+    return sum_of_squares(residual)
+
+
+@inner_kernel
+def sum_of_squares(values: np.ndarray) -> float:
+    """In single precision, if the values are."""
     squares = np.float32(0)
-    for point in range(len(residual)):
-        squares += residual[point] * residual[point]
+    for point in range(len(values)):
+        squares += values[point] * values[point]
     return float(squares)
 
 
@@ -130,45 +146,39 @@ def _start_from_baseline(
 
 
 @inner_kernel
-def _add_line(
-    sweep: Sweep,
-    model: Model,
-    values: np.ndarray,
-    line: int,
-    centre_mhz: float,
-    rows: np.ndarray,
-    by_centre: np.ndarray,
+def subtract_line(
+    points: tuple,
+    shape: tuple,
+    offsets_mhz: np.ndarray,
+    derivative: bool,
+    by: tuple,
     residual: np.ndarray,
 ) -> None:
-    per_hwhm = np.float32(1 / line_hwhm_mhz(model, values, line))
-    share = np.float32(values[SHARE])
-    height, by_height = np.float32(values[HEIGHTS + line]), rows[HEIGHTS + line]
+    """Take one line from the weighted residual, in the precision of the arguments.
+
+    Its derivatives by centre and height are written to ``by``, and those by log width and share
+    are added.
+    """
+    (freq_mhz, weights), (centre_mhz, hwhm_mhz, height, share) = points, shape
+    (by_centre, by_height, by_width, by_share), count = by, len(offsets_mhz)
     for point in range(len(residual)):
         by_height[point] = by_centre[point] = 0
-    by_width = rows[len(model.mean) - model.lines + line if model.uneven else LOG_HWHM]
-    for point in range(len(residual) * model.uneven):
-        by_width[point] = 0
-    count, swing_mhz = len(model.offsets_mhz), SWING * model.derivative_mhz
-    for index in range(2 * count if swing_mhz else count):
-        side = 1 if index < count else -1
-        part = np.float32((side / (2 * SWING) if swing_mhz else 1.0) / count)
-        centre = np.float32(
-            centre_mhz - D_MHZ + model.offsets_mhz[index % count] - side * swing_mhz
-        )
+    for index in range(count * (1 + derivative)):
+        swing = np.float32(derivative * (SWING if index < count else -SWING))
+        part = np.float32((1 / (2 * swing) if derivative else 1.0) / count)
+        centre, per_hwhm = centre_mhz + np.float32(offsets_mhz[index % count]), ONE / hwhm_mhz
         for point in range(len(residual)):
-            distance = (sweep.detuning_mhz[point] - centre) * per_hwhm
+            distance = (freq_mhz[point] - centre) * per_hwhm + swing
             lorentz, gauss = ONE / (ONE + distance * distance), gaussian(distance * distance)
-            weight = part * sweep.weight[point]
-            shape = weight * (share * lorentz + (ONE - share) * gauss)
+            weight = part * weights[point]
+            curve = weight * (share * lorentz + (ONE - share) * gauss)
             fall = share * lorentz * lorentz + (ONE - share) * LN2 * gauss
             fall *= (height + height) * weight * distance
-            by_height[point] += shape
+            by_height[point] += curve
             by_centre[point] += fall * per_hwhm
-            by_width[point] += fall * distance
-            rows[SHARE, point] += height * weight * (lorentz - gauss)
-            residual[point] -= height * shape
-    for point in range(len(residual) * model.uneven):
-        rows[LOG_HWHM, point] += by_width[point]
+            by_width[point] += fall * (distance - swing)
+            by_share[point] += height * weight * (lorentz - gauss)
+            residual[point] -= height * curve
 
 
 @inner_kernel

@@ -58,8 +58,7 @@ class Model(NamedTuple):
     width_ratios: np.ndarray = np.ones(MAX_LINES)
     strain_mhz: np.ndarray = np.zeros(4)
     uneven: bool = False  # whether each line's own width is fitted too
-    # If not zero, lines are a lock-in's derivatives, per this many MHz.
-    derivative_mhz: float = 0.0
+    derivative: bool = False  # whether the lines are a lock-in's: slopes per half width
 
 
 class Workspace(NamedTuple):

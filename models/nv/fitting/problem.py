@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ..calibration import Calibration
-from ..hamiltonian import Hyperfine
+from ..hamiltonian import Hyperfine, centres_mhz
+from .curve import evaluate
 from .layout import (
+    FIELD,
     HEIGHTS,
     LOG_HWHM,
     MAX_PEAKS,
@@ -22,34 +24,23 @@ from .layout import (
 )
 from .peaks import find_peaks, remove_baseline
 from .points import SpectrumPoints
-from .priors import calibrated_model, generic_model, in_calibrated_units, offsets_mhz, with_noise
+from .priors import (
+    LEAST_NOISE,
+    calibrated_model,
+    generic_model,
+    in_calibrated_units,
+    offsets_mhz,
+    with_noise,
+)
 from .search import propose_fields, score_fields
-from .solver import refine
-from .starts import ROUGH_TOLERANCE, refine_candidates, refine_for_evidence, weigh_rivals
-from .verdict import BLUR_MHZ, WIDEST_HWHM_MHZ, assess
+from .starts import ROUGH_TOLERANCE, refine_candidates, refine_for_evidence
+from .verdict import BLUR_MHZ, WIDEST_HWHM_MHZ, inflation
 
-FINE_TOLERANCE = 0.01
 KNOWN_NOISE_POINTS = 30.0
 _RIDGE = 1e-9 * np.eye(3)
 HYPERFINE_GAIN = 10.0  # in cost, for hyperfine structure to be believed
-
-
-class Fit(NamedTuple):
-    """One finished fit, in the problem's scaled units; lines are in the model's order."""
-
-    values: np.ndarray
-    cost: float
-    verdict: int
-    variance: float
-    inflation: float
-    centres_mhz: np.ndarray
-    errors_mhz: np.ndarray
-    covariance: np.ndarray
-    residual: np.ndarray
-
-    @property
-    def hwhm_mhz(self) -> float:
-        return math.exp(self.values[LOG_HWHM])
+# Hyperfine components can lock on to their neighbours, so fits start from all round the best.
+NUDGES_MT = np.random.default_rng(0).normal(0, 0.06, (24, 3))
 
 
 @dataclass(frozen=True)
@@ -99,53 +90,48 @@ class Problem:
             row[-1] = refine_for_evidence(self.sweep, self.model, row, self.work, ROUGH_TOLERANCE)
         return rough
 
-    def finish(self, start: np.ndarray, rivals: np.ndarray | None = None) -> Fit:
-        """Refine one set of parameters fully, and assess it, also against rough fits."""
-        size, lines, work = len(self.guess), self.model.lines, self.work
-        values, positions = start[:size].copy(), size - HEIGHTS - lines
-        cost = refine(self.sweep, self.model, values, work, FINE_TOLERANCE)
-        verdict, variance, inflation = assess(self.sweep, self.model, values, work)
-        if rivals is not None:
-            excess = inflation / self.model.caution
-            verdict = weigh_rivals(verdict, values, rivals, excess, work, positions)
-        return Fit(
-            values,
-            cost,
-            verdict,
-            variance,
-            inflation,
-            work.centres_mhz[:lines].copy(),
-            work.errors_mhz[:lines].copy(),
-            work.covariance[:positions, :positions].copy(),
-            work.rows[size, : self.sweep.points].copy(),
-        )
+    def with_caution(self, rough: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The problem and its fits, with the data counting for less if the model is imperfect.
 
-    def with_likeliest_hyperfine(self, fit: Fit) -> Self:
-        """The problem with the hyperfine structure, if any, that improves on ``fit``."""
-        close_points = np.count_nonzero(np.diff(self.points.freq_mhz) < 2.0)
-        widest_mhz = 8.0 if close_points > self.sweep.points / 2 else BLUR_MHZ
-        best, cost = self, fit.cost - HYPERFINE_GAIN
-        if self.hyperfine != "none" or fit.hwhm_mhz > widest_mhz:
-            return best
-        for hyperfine in ("14N", "15N"):
-            model = self.model._replace(offsets_mhz=offsets_mhz(hyperfine))
-            split = replace(self, model=model, hyperfine=hyperfine)
-            if (split_cost := split.finish(split.narrowed(fit.values)).cost) < cost:
-                best, cost = split, split_cost
-        return best
-
-    def narrowed(self, values: np.ndarray) -> np.ndarray:
-        """Starting values whose hyperfine components together make the lines of ``values``."""
-        narrow = values.copy()
-        squared = np.exp(2 * values[..., LOG_HWHM]) - self.model.offsets_mhz[-1] ** 2
-        narrow[..., LOG_HWHM] = np.log(np.maximum(squared, 1.0)) / 2
-        return narrow
+        At low noise, contorted heights would otherwise win by mimicking unequal widths.
+        """
+        squares = evaluate(self.sweep, self.model, rough[0], self.work) + LEAST_NOISE**2
+        residual = self.work.rows[len(self.guess)]
+        caution = inflation(residual, squares, float(self.sweep.points))
+        if caution < 1.5:
+            return self, rough
+        cautious = replace(self, model=self.model._replace(caution=caution))
+        return cautious, cautious.refit(rough)
 
     def without(self, spikes: np.ndarray) -> Self:
         """The same problem with the points at these indices ignored."""
         weight = self.sweep.weight.copy()
         weight[spikes] = 0
         return replace(self, sweep=self.sweep._replace(weight=weight))
+
+    def with_likeliest_hyperfine(self, rough: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The problem with the hyperfine structure that the best of some fits shows; the fits."""
+        close_points = np.count_nonzero(np.diff(self.points.freq_mhz) < 2.0)
+        widest_mhz = 8.0 if close_points > self.sweep.points / 2 else BLUR_MHZ
+        best, starts, cost = self, rough, rough[0, -1] - HYPERFINE_GAIN
+        may_be_split = self.hyperfine == "none" and rough[0, LOG_HWHM] < math.log(widest_mhz)
+        for hyperfine in ("14N", "15N") if may_be_split else ():
+            model = self.model._replace(offsets_mhz=offsets_mhz(hyperfine))
+            split, narrow = replace(self, model=model, hyperfine=hyperfine), rough.copy()
+            # The components together make the lines that were fitted.
+            squared = np.exp(2 * rough[:, LOG_HWHM]) - model.offsets_mhz[-1] ** 2
+            narrow[:, LOG_HWHM] = np.log(np.maximum(squared, 1.0)) / 2
+            narrow[:1] = split.refit(narrow[:1])
+            if narrow[0, -1] < cost:
+                best, starts, cost = split, narrow, narrow[0, -1]
+        if best.hyperfine == "none":
+            return self, rough
+        if np.diff(centres_mhz(starts[0, FIELD:SPLITTING])).min() < 3 * BLUR_MHZ:
+            nudged = np.tile(starts[0], (len(NUDGES_MT), 1))
+            nudged[:, HEIGHTS:FIELD] = nudged[0, HEIGHTS:FIELD].mean()
+            nudged[:, FIELD:SPLITTING] += NUDGES_MT
+            starts = np.vstack([starts, nudged])
+        return best, best.refit(starts)
 
 
 def calibrated_problem(points: SpectrumPoints, calibration: Calibration) -> Problem:

@@ -108,12 +108,11 @@ def weigh_rivals(
 
 
 @inner_kernel
-def rank_of(values: np.ndarray, axis: int) -> int:
-    """Where a component of the field comes among the sorted absolute components."""
-    size, rank = abs(values[FIELD + axis]), 0
-    for other in range(3):
-        other_size = abs(values[FIELD + other])
-        rank += other_size < size or (other_size == size and other < axis)
+def rank_of(values: np.ndarray, index: int) -> int:
+    """Where one of the values comes among their sorted sizes."""
+    size, rank = abs(values[index]), 0
+    for other in range(len(values)):
+        rank += abs(values[other]) < size or (abs(values[other]) == size and other < index)
     return rank
 
 
@@ -125,7 +124,7 @@ def _farthest_move_mhz(
     components = sort_components(rival[FIELD], rival[FIELD + 1], rival[FIELD + 2])
     for axis in range(3):
         own = values[FIELD + axis]
-        change[axis] = math.copysign(components[rank_of(values, axis)], own) - own
+        change[axis] = math.copysign(components[rank_of(values[FIELD:SPLITTING], axis)], own) - own
     change[3] = rival[SPLITTING] - values[SPLITTING]
     farthest = 0.0
     for gradient in gradients:

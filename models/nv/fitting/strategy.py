@@ -7,14 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from ..calibration import Calibration
-from ..field_range import FieldRange
+from ..field_range import RANGE_SLACK_MT, FieldRange
 from ..hamiltonian import GAMMA_MHZ_PER_MT, MAX_FIELD_MT
-from ..symmetry import sorted_image_mt
-from .layout import SPLITTING
+from ..symmetry import images_mt, sorted_image_mt
+from .layout import FIELD, SPLITTING
+from .peaks import remove_baseline
 from .points import SpectrumPoints, step_mhz
 from .problem import Problem, calibrated_problem, scaled_problem
-from .rivals import Solution
-from .spikes import roughest_point, spikes_in_residual, spikes_in_signal
 
 QUICK_STARTS, THOROUGH_STARTS = 12, 48
 # Other values of D to search at, for a diamond in the cold or on a hotplate.
@@ -23,6 +22,7 @@ SAMPLE_SPACING_MT = 0.2
 MAX_SAMPLES = 20_000
 # Fewer points than this cannot show that a calibration is wrong.
 POINTS_TO_OVERRULE = 30
+RELEVANT_COST = 80.0
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,14 @@ class Search:
     given_mt: np.ndarray
     everywhere: bool
 
-    def solutions(self, problem: Problem) -> Iterator[Solution]:
-        """The best solution so far, after each of some ever wider searches."""
-        problem, rough = problem.without(spikes_in_signal(problem)), []
-        for found in self._widening_searches(problem):
-            rough += found
-            yield self._settle(problem, np.vstack(rough))
+    def solutions(self, problem: Problem) -> Iterator[tuple[Problem, np.ndarray]]:
+        """After each of some ever wider searches, the problem as it proves to be, and its fits."""
+        problem, found = problem.without(_plain_spikes(problem)), []
+        for new in self._widening_searches(problem):
+            found += new
+            settled, rough = problem.with_likeliest_hyperfine(self._ranked(problem, found))
+            settled, rough = settled.with_caution(self._ranked(problem, [rough]))
+            yield settled, self._ranked(problem, [rough])
 
     def _widening_searches(self, problem: Problem) -> Iterator[list[np.ndarray]]:
         given = []
@@ -58,10 +60,21 @@ class Search:
         shifted = np.vstack([problem.propose(d_mhz + change) for change in D_CHANGES_MHZ])
         yield [*given, *wider, problem.explore(shifted, THOROUGH_STARTS)]
 
-    def _settle(self, problem: Problem, rough: np.ndarray) -> Solution:
-        solution = Solution.best_of(problem, rough, self.field_range).with_likeliest_hyperfine()
-        spikes = spikes_in_residual(solution.problem, solution.fit)
-        return (solution.without(spikes) if len(spikes) else solution).with_caution()
+    def _ranked(self, problem: Problem, found: list[np.ndarray]) -> np.ndarray:
+        """The rough fits (parameters, then cost) that are worth keeping, the likeliest first."""
+        rough = np.vstack(found)
+        # On a long sweep, what is left out fits at least half as badly again.
+        relevant = max(RELEVANT_COST, problem.sweep.points / 2)
+        rough = rough[rough[:, -1] <= rough[:, -1].min() + relevant]
+        return rough[np.argsort(rough[:, -1] + self.outside_cost(rough[:, FIELD:SPLITTING]))]
+
+    def outside_cost(self, fields_mt: np.ndarray) -> np.ndarray:
+        """What it costs fields ``(k, 3)`` to lie outside the range."""
+        if self.field_range is None:
+            return np.zeros(len(fields_mt))
+        outside_mt = self.field_range.distance_mt(images_mt(fields_mt)).min(axis=1)
+        # Capped, so that a field plainly outside the range is still found, and reported.
+        return np.minimum((outside_mt / RANGE_SLACK_MT) ** 2, RELEVANT_COST / 2)
 
 
 def readings(points: SpectrumPoints, calibration: Calibration | None) -> Iterator[Problem]:
@@ -83,11 +96,32 @@ def readings(points: SpectrumPoints, calibration: Calibration | None) -> Iterato
 def integrated(points: SpectrumPoints) -> SpectrumPoints:
     """The lines of which these points may be a lock-in's derivative, good enough to search."""
     slopes = points.signal.copy()
-    for spike in roughest_point(slopes) if len(slopes) > 10 else ():
+    for spike in _roughest_point(slopes) if len(slopes) > 10 else ():
         slopes[spike] = (slopes[spike - 1] + slopes[spike + 1]) / 2
     steps_mhz = np.minimum(np.gradient(points.freq_mhz), 3 * step_mhz(points.freq_mhz))
     areas = steps_mhz * (slopes - np.average(slopes, weights=steps_mhz))
     return replace(points, signal=np.cumsum(areas) - areas / 2, noise=None)
+
+
+def _plain_spikes(problem: Problem) -> np.ndarray:
+    """Indices of the odd tall point among wider lines; left in, it would attract a line."""
+    remove_baseline(problem.sweep, problem.guess, problem.work)
+    signal, freq_mhz = problem.work.unexplained[: problem.sweep.points], problem.points.freq_mhz
+    is_lone = np.maximum(np.maximum(signal[:-2], signal[2:]) / 0.3, 0.3) < signal[1:-1]
+    spikes = 1 + np.flatnonzero(is_lone & (freq_mhz[2:] - freq_mhz[:-2] < 2.2 * problem.blur_mhz))
+    # If they are many, it is the lines that are narrow.
+    few = len(spikes) <= 1 + len(signal) // 100 and 8 * len(spikes) < np.count_nonzero(signal > 0.2)
+    spikes = spikes if few else spikes[:0]
+    dense = len(signal) >= 40 and step_mhz(freq_mhz) < 1.2 * problem.blur_mhz
+    return np.append(spikes, _roughest_point(signal)) if dense else spikes
+
+
+def _roughest_point(signal: np.ndarray) -> np.ndarray:
+    """The index of the one point, if any, that its neighbours predict far worse than any other."""
+    roughness = np.abs(np.diff(signal, 4))
+    worst = int(np.argmax(roughness))
+    others = np.append(roughness[: max(worst - 2, 0)], roughness[worst + 3 :])
+    return np.array([worst + 2] if roughness[worst] > 1.5 * others.max(initial=0) else [], int)
 
 
 def _in_units_of(calibration: Calibration, points: SpectrumPoints) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from ...jit import bare_kernel, inner_kernel
 from ..compiled import profile
 from ..hamiltonian import D_MHZ
-from .curve import moving_positions, place_lines
+from .curve import moving_positions, place_lines, sum_of_squares
 from .layout import BASELINE, HEIGHTS, LOG_HWHM, SHARE, SPLITTING, Model, Sweep, Workspace
 from .solver import degrees_of_freedom, mean_height
 
@@ -34,31 +34,33 @@ TOLERATED_RESIDUAL = 0.3
 
 
 @bare_kernel
-def assess(
-    sweep: Sweep, model: Model, values: np.ndarray, work: Workspace
-) -> tuple[int, float, float]:
-    """Fill in the workspace's errors for the fit just made, and judge it.
-
-    Returns the verdict, the noise variance, and the factor by which correlation between
-    neighbouring residuals (the mark of an imperfect model) has enlarged the variances.
-    """
-    residual, freedom = work.rows[len(model.mean)], degrees_of_freedom(sweep, model)
-    squares, lagged = np.float32(model.noise_points * model.noise_variance), np.float32(0)
-    for point in range(len(residual)):
-        squares += residual[point] * residual[point]
+def inflation(residual: np.ndarray, squares: float, freedom: float) -> float:
+    """By how much correlated residuals, the mark of an imperfect model, enlarge variances."""
+    lagged = np.float32(0)
     for point in range(len(residual) - 1):
         lagged += residual[point] * residual[point + 1]
     correlation = min(max(float(lagged / squares) - 1.5 / math.sqrt(freedom), 0.0), 0.9)
-    variance, inflation = float(squares) / freedom, (1 + correlation) / (1 - correlation)
+    return (1 + correlation) / (1 - correlation)
+
+
+@inner_kernel
+def assess(
+    sweep: Sweep, model: Model, values: np.ndarray, work: Workspace
+) -> tuple[int, float, float]:
+    """Fill in the workspace's errors for the latest fit; give its verdict, noise and inflation."""
+    residual, freedom = work.rows[len(model.mean)], degrees_of_freedom(sweep, model)
+    squares = sum_of_squares(residual) + model.noise_points * model.noise_variance
+    variance, inflated = squares / freedom, inflation(residual, squares, freedom)
 
     place_lines(model, values, work)
-    largest_error = _fill_errors(model, inflation / model.caution, work)
+    largest_error = _fill_errors(model, inflated, work)
     hwhm, positions = math.exp(values[LOG_HWHM]), 4 if model.from_field else model.lines
-    evidence = freedom / inflation * math.log1p(_line_energy(model, values, work) / squares)
+    evidence = freedom / inflated * math.log1p(_line_energy(model, values, work) / squares)
+    points = sweep.detuning_mhz[: sweep.points], sweep.weight, residual
     # Searching noise for the best place for each line gains up to about this much.
     if not evidence > 20 + 8 * positions or hwhm > WIDEST_HWHM_MHZ:
-        verdict = NO_RESONANCE if correlation < 0.5 else MISFIT
-    elif _leaves_a_feature(sweep, model, values, residual, variance, correlation):
+        verdict = NO_RESONANCE if inflated < 3 else MISFIT
+    elif leaves_a_feature(*points, _line_depth(model, values), hwhm, variance, freedom, inflated):
         verdict = MISFIT
     elif _lacks_lines(sweep, model, values, work):
         verdict = MISSING_LINES
@@ -68,7 +70,7 @@ def assess(
         verdict = MISFIT
     else:
         verdict = OK
-    return verdict, variance, inflation
+    return verdict, variance, inflated
 
 
 @inner_kernel
@@ -112,42 +114,47 @@ def _line_energy(model: Model, values: np.ndarray, work: Workspace) -> float:
 
 
 @inner_kernel
-def _leaves_a_feature(
-    sweep: Sweep,
-    model: Model,
-    values: np.ndarray,
-    residual: np.ndarray,
-    variance: float,
-    correlation: float,
-) -> bool:
-    """Whether the residual, averaged over a line's width, is anywhere large and significant."""
-    hwhm, offsets = math.exp(values[LOG_HWHM]), model.offsets_mhz
-    limit = 0.0
+def _line_depth(model: Model, values: np.ndarray) -> float:
+    """How far a typical line's hyperfine components together reach."""
+    hwhm, offsets, total = math.exp(values[LOG_HWHM]), model.offsets_mhz, 0.0
     for offset in offsets:
-        shape = profile(np.float32((offset - offsets[0]) / hwhm), np.float32(values[SHARE]))
-        limit += TOLERATED_RESIDUAL * mean_height(model, values) * shape / len(offsets)
-    large, threshold = 0, np.float32(limit)
+        total += profile(np.float32((offset - offsets[0]) / hwhm), np.float32(values[SHARE]))
+    return mean_height(model, values) * total / len(offsets)
+
+
+@bare_kernel
+def leaves_a_feature(
+    freq_mhz: np.ndarray,
+    weight: np.ndarray,
+    residual: np.ndarray,
+    depth: float,
+    hwhm_mhz: float,
+    variance: float,
+    freedom: float,
+    inflated: float,
+) -> bool:
+    """Whether the weighted residual, averaged over a line, is anywhere large and significant."""
+    large, limit = 0, np.float32(TOLERATED_RESIDUAL * depth)
     for point in range(len(residual)):
-        large += abs(residual[point]) > threshold * sweep.weight[point]
+        large += abs(residual[point]) > limit * weight[point]
     if not large:
         return False
     # Neither the feature itself nor other smooth misfits may pass for noise.
-    freedom = degrees_of_freedom(sweep, model)
+    quiet = variance
     for _ in range(3):
-        ceiling, squares = np.float32(7 * variance), np.float32(0)
+        ceiling, excess = np.float32(7 * quiet), np.float32(0)
         for point in range(len(residual)):
-            squares += min(residual[point] * residual[point], ceiling)
-        variance = (float(squares) + model.noise_points * model.noise_variance) / freedom
-    variance *= 1 - correlation
-    start, total, weight = 0, 0.0, 0.0
-    for point in range(sweep.points):
-        total += sweep.weight[point] * residual[point]
-        weight += sweep.weight[point] ** 2
-        while sweep.detuning_mhz[point] - sweep.detuning_mhz[start] > 1.5 * hwhm:
-            total -= sweep.weight[start] * residual[start]
-            weight -= sweep.weight[start] ** 2
+            excess += max(residual[point] * residual[point] - ceiling, np.float32(0))
+        quiet = variance - excess / freedom
+    start, total, weights, significant = 0, 0.0, 0.0, 25 * quiet * 2 / (1 + inflated)
+    for point in range(len(freq_mhz)):
+        total += weight[point] * residual[point]
+        weights += weight[point] ** 2
+        while freq_mhz[point] - freq_mhz[start] > 1.5 * hwhm_mhz:
+            total -= weight[start] * residual[start]
+            weights -= weight[start] ** 2
             start += 1
-        if weight > 1e-3 and abs(total) > limit * weight and total**2 > 25 * variance * weight:
+        if weights > 1e-3 and abs(total) > limit * weights and total**2 > significant * weights:
             return True
     return False
 

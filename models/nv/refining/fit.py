@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..fitting.verdict import inflation
 from .descent import descend
 from .model import HEIGHTS, WIDTHS, D, Model
 from .priors import FIELD_DISCOUNT, GROUP_OF, IS_FIRST, Prior
@@ -41,6 +42,11 @@ class Fit:
         return math.exp(self.values[WIDTHS])
 
     @cached_property
+    def weight(self) -> np.ndarray:
+        """Of each point, in proportion to 1/σ; zero at spikes."""
+        return self.model.points.weight * self.kept
+
+    @cached_property
     def errors_mhz(self) -> np.ndarray:
         """Of the centres."""
         spread = self.gradients @ self.covariance[:HEIGHTS, :HEIGHTS]
@@ -49,10 +55,8 @@ class Fit:
     @cached_property
     def inflation(self) -> float:
         """By how much correlated residuals, the mark of an imperfect model, enlarge variances."""
-        residual = self.residual * self.model.points.weight * self.kept
-        lagged = float(residual[1:] @ residual[:-1]) / (self.freedom * self.noise_variance)
-        correlation = min(max(lagged - 1.5 / math.sqrt(self.freedom), 0.0), 0.9)
-        return (1 + correlation) / (1 - correlation)
+        residual = (self.residual * self.weight).astype(np.float32)
+        return inflation(residual, self.freedom * self.noise_variance, self.freedom)
 
     def again(
         self,

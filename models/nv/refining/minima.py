@@ -9,7 +9,7 @@ import numpy as np
 
 from ..fitting import layout
 from ..fitting.points import SpectrumPoints
-from ..fitting.rivals import Solution
+from ..fitting.problem import Problem
 from ..fitting.search import sort_components
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT, resonances_mhz
 from .alternatives import is_promising
@@ -42,25 +42,22 @@ PAIRS = np.hstack([_LOWER_PAIRS, _LOWER_PAIRS[::-1]])
 
 
 def refined(
-    solution: Solution, points: SpectrumPoints, known: list[Fit], stale: bool = False
+    problem: Problem, rough: np.ndarray, points: SpectrumPoints, known: list[Fit], stale: bool
 ) -> list[Fit]:
     """Fits to ``points`` from the search's best minima, leaving out those already ``known``."""
-    problem, first = solution.problem, solution.fit
+    hwhm_mhz = math.exp(rough[0, layout.LOG_HWHM])
     derivative = problem.points is not points
     offset, scale = problem.offset, problem.scale
     if derivative:
-        offset, scale = float(np.median(points.signal)), scale / first.hwhm_mhz
+        offset, scale = float(np.median(points.signal)), scale / hwhm_mhz
     model = Model(points, offset, scale, problem.hyperfine, derivative)
-    in_its_unit = problem.in_calibrated_units
-    prior = prior_for(model, problem.calibration, in_its_unit, stale)
+    prior = prior_for(model, problem.calibration, problem.in_calibrated_units, stale)
     variances = np.maximum(prior.variances, STARTING_VARIANCES)
     kept = problem.sweep.weight[: len(points.signal)] > 0
-    margin = SEARCHED_COST * first.inflation / problem.model.caution
-    rough = solution.rough[solution.rough[:, -1] <= solution.rough[0, -1] + margin]
     fits, tried = [], [fit.values[:D] for fit in known if fit.model.hyperfine == model.hyperfine]
-    for row in [first.values, *rough[1:]]:
+    for row in rough[rough[:, -1] <= rough[0, -1] + SEARCHED_COST]:
         field_mt = row[layout.FIELD : layout.SPLITTING]
-        if not _is_among(field_mt, tried, 0.3 * first.hwhm_mhz):
+        if not _is_among(field_mt, tried, 0.3 * hwhm_mhz):
             start = _from_search(row, prior.mean, derivative)
             fits.append(without_spikes(minimise(model, prior, kept, start, variances)))
             tried += [field_mt, fits[-1].values[:D]]

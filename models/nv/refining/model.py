@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...jit import inner_kernel, kernel
-from ..fitting.curve import place_axis
+from ..fitting.curve import place_axis, subtract_line
 from ..fitting.points import SpectrumPoints
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT, HYPERFINE_OFFSETS_MHZ, Hyperfine
 
@@ -45,7 +45,6 @@ PATTERNS = np.block([[_BY_AXIS, -_BY_AXIS], [_BY_AXIS[::-1], _BY_AXIS[::-1]]])
 # The Lorentzian share is a tanh, which keeps it within this of a half. Any further, and a
 # difference of two shapes would pass for structure within the lines.
 SHARE_REACH = 0.7
-LN2 = math.log(2)
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]
 
@@ -132,50 +131,6 @@ def _place_lines(values: np.ndarray, centres_mhz: np.ndarray, gradients: np.ndar
 
 
 @inner_kernel
-def _subtract_lines(
-    freq_mhz: np.ndarray,
-    values: np.ndarray,
-    centres_mhz: np.ndarray,
-    gradients: np.ndarray,
-    offsets_mhz: np.ndarray,
-    derivative: bool,
-    by: np.ndarray,
-    residual: np.ndarray,
-    jacobian: np.ndarray,
-) -> None:
-    """``by`` is room for one line's derivatives by its centre, log height and log width."""
-    share = lorentz_share(values)
-    by_share = SHARE_REACH - (share - 0.5) ** 2 / SHARE_REACH
-    for line in range(8):
-        log_height = log_width = 0.0
-        for pattern in range(8):
-            log_height += PATTERNS[line, pattern] * values[HEIGHTS + pattern]
-            log_width += PATTERNS[line, pattern] * values[WIDTHS + pattern]
-        height, hwhm_mhz = math.exp(log_height) / len(offsets_mhz), math.exp(log_width)
-        by[:] = 0
-        for offset_mhz in offsets_mhz:
-            for point in range(len(freq_mhz)):
-                u = (freq_mhz[point] - centres_mhz[line] - offset_mhz) / hwhm_mhz
-                lorentz, gauss = 1 / (1 + u * u), math.exp(-LN2 * u * u) if abs(u) < 7 else 0.0
-                lorentz_slope, gauss_slope = -2 * u * lorentz**2, -2 * LN2 * u * gauss
-                if derivative:
-                    bends = (6 * u * u - 2) * lorentz**3, -2 * LN2 * (gauss + u * gauss_slope)
-                    lorentz, gauss = lorentz_slope, gauss_slope
-                    lorentz_slope, gauss_slope = bends
-                slope = height * (share * lorentz_slope + (1 - share) * gauss_slope)
-                by[0, point] -= slope / hwhm_mhz
-                by[1, point] += height * (share * lorentz + (1 - share) * gauss)
-                by[2, point] -= slope * u
-                jacobian[SHARE, point] += height * (lorentz - gauss) * by_share
-        add_row(residual, -1.0, by[1])
-        for position in range(HEIGHTS):
-            add_row(jacobian[position], gradients[line, position], by[0])
-        for pattern in range(8):
-            add_row(jacobian[HEIGHTS + pattern], PATTERNS[line, pattern], by[1])
-            add_row(jacobian[WIDTHS + pattern], PATTERNS[line, pattern], by[2])
-
-
-@inner_kernel
 def add_row(total: np.ndarray, factor: float, row: np.ndarray) -> None:
     """Add ``factor * row`` to ``total``."""
     if factor:
@@ -195,6 +150,20 @@ def evaluate(
     for term in range(len(baseline_terms)):
         add_row(jacobian[BASELINE + term], 1.0, baseline_terms[term])
         add_row(residual, -float(values[BASELINE + term]), baseline_terms[term])
-    shape = offsets_mhz, derivative, np.zeros((3, len(signal)))
-    _subtract_lines(freq_mhz, values, centres_mhz, gradients, *shape, residual, jacobian)
+    share, rows = lorentz_share(values), np.zeros((4, len(signal)))
+    by, points = (rows[0], rows[1], rows[2], rows[3]), (freq_mhz, np.ones(len(signal)))
+    for line in range(8):
+        log_height = log_width = rows[2] = 0.0
+        for pattern in range(8):
+            log_height += PATTERNS[line, pattern] * values[HEIGHTS + pattern]
+            log_width += PATTERNS[line, pattern] * values[WIDTHS + pattern]
+        height = math.exp(log_height)
+        shape = centres_mhz[line], math.exp(log_width), height, share
+        subtract_line(points, shape, offsets_mhz, derivative, by, residual)
+        for position in range(HEIGHTS):
+            add_row(jacobian[position], gradients[line, position], by[0])
+        for pattern in range(8):
+            add_row(jacobian[HEIGHTS + pattern], height * PATTERNS[line, pattern], by[1])
+            add_row(jacobian[WIDTHS + pattern], PATTERNS[line, pattern], by[2])
+    add_row(jacobian[SHARE], SHARE_REACH - (share - 0.5) ** 2 / SHARE_REACH, by[3])
     return residual, jacobian, centres_mhz, gradients

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from ..field_range import FieldRange
-from ..fitting.rivals import outside_cost
+from ..fitting.strategy import Search
 from ..fitting.verdict import BLUR_MHZ, LARGEST_ERROR
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT
 from ..symmetry import axis_order, choose_image, sorted_image_mt
@@ -40,11 +39,9 @@ class Posterior:
     rival_chance: float  # that a distant minimum is the right one
 
     @classmethod
-    def of(
-        cls, fits: list[Fit], field_range: FieldRange | None, bias_mt: np.ndarray | None
-    ) -> Self:
+    def of(cls, fits: list[Fit], search: Search, bias_mt: np.ndarray | None) -> Self:
         """Weigh minima against each other, and against what was known of the field."""
-        best, parts, chances, far = _parts(fits, _costs(fits, field_range, bias_mt))
+        best, parts, chances, far = _parts(fits, _costs(fits, search, bias_mt))
         near = chances * ~far / chances[~far].sum()
         values, turns = _onto(parts, best)
         own = turns @ np.array([fit.covariance[:SIZE, :SIZE] for fit in parts]) @ turns.mT
@@ -72,12 +69,9 @@ class Posterior:
         )
 
 
-def _costs(
-    fits: list[Fit], field_range: FieldRange | None, bias_mt: np.ndarray | None
-) -> np.ndarray:
-    costs, fields_mt = np.array([fit.cost for fit in fits]), np.array([f.values[:D] for f in fits])
-    if field_range is not None:
-        costs += outside_cost(fields_mt, field_range)
+def _costs(fits: list[Fit], search: Search, bias_mt: np.ndarray | None) -> np.ndarray:
+    fields_mt = np.array([fit.values[:D] for fit in fits])
+    costs = [fit.cost for fit in fits] + search.outside_cost(fields_mt)
     if bias_mt is not None:
         apart_mt = sorted_image_mt(fields_mt) - sorted_image_mt(bias_mt)
         costs += 5 * np.log1p(np.sum(apart_mt**2, axis=1) / NEAR_BIAS_MT**2)

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..calibration import Calibration
 from ..fitting.points import SpectrumPoints
-from ..fitting.rivals import extreme_sigmas
 from ..fitting.strategy import Search, readings
 from .alternatives import is_promising
 from .fit import Fit
@@ -33,11 +32,11 @@ def find_posterior(
     related: list[Fit] = []
     if calibration and len(points.signal) < POINTS_TO_SHOW_STALENESS:
         problem = next(readings(points, _loosened(calibration)))
-        fits += refined(next(search.solutions(problem)), points, [], stale=True)
+        fits += refined(*next(search.solutions(problem)), points, [], stale=True)
     for problem in readings(points, calibration):
         own: list[Fit] = []
         for solution in search.solutions(problem):
-            new = refined(solution, points, own, stale=problem.calibration is not calibration)
+            new = refined(*solution, points, own, stale=problem.calibration is not calibration)
             own, fits = own + new, fits + new
             best = min(fits, key=lambda fit: fit.cost)
             while best not in related and len(related) < MOST_RELATED and is_promising(best):
@@ -46,12 +45,12 @@ def find_posterior(
                 # A fit that is better by less than one is the same minimum, found again.
                 best = min(fits, key=lambda fit: fit.cost + (fit is not related[-1]))
             if _explains_spectrum(best) and not is_faint(best).any():
-                posterior = Posterior.of(fits, search.field_range, bias_mt)
+                posterior = Posterior.of(fits, search, bias_mt)
                 if posterior.rival_chance < LARGEST_RIVAL_CHANCE:
                     return posterior
         if _explains_spectrum(min(fits, key=lambda fit: fit.cost)):
             break
-    return Posterior.of(fits, search.field_range, bias_mt)
+    return Posterior.of(fits, search, bias_mt)
 
 
 def _loosened(calibration: Calibration) -> Calibration:
@@ -63,9 +62,10 @@ def _loosened(calibration: Calibration) -> Calibration:
 
 def _explains_spectrum(fit: Fit) -> bool:
     """Whether the fit has the usual lines and D, and leaves next to nothing unexplained."""
-    largest = np.abs(fit.residual * fit.model.points.weight)[fit.kept].max()
-    noise = math.sqrt(fit.noise_variance)
-    featureless = fit.inflation < 1.2 and largest < noise * extreme_sigmas(len(fit.kept))
+    largest, noise = np.abs(fit.residual * fit.weight).max(), math.sqrt(fit.noise_variance)
+    # The largest of so many Gaussian values seldom passes this many σ.
+    extreme = math.sqrt(2 * math.log(len(fit.kept))) + 0.6
+    featureless = fit.inflation < 1.2 and largest < noise * extreme
     # One lobe of each of a lock-in's lines can pass for a line, and the other for noise.
     lines = fit.jacobian[HEIGHTS]
     lobes = np.count_nonzero(lines + fit.residual < -max(0.3 * lines.max(), 2.5 * noise))

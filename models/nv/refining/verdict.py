@@ -20,6 +20,7 @@ from ..fitting.verdict import (
     TOLERATED_RESIDUAL,
     UNCERTAIN,
     WIDEST_HWHM_MHZ,
+    leaves_a_feature,
 )
 from ..hamiltonian import AXES
 from .alternatives import margin_over_drift, margin_over_ripple, margin_over_steps
@@ -61,13 +62,16 @@ def objection(posterior: Posterior, informed: bool) -> str:
 @lru_cache(maxsize=1)
 def unexplained(fit: Fit) -> str:
     """Why eight lines are no account of the spectrum, or ""."""
-    weight = fit.model.points.weight[fit.kept]
-    lines = weight * fit.jacobian[HEIGHTS, fit.kept]
+    weight, lines = fit.weight, fit.weight * fit.jacobian[HEIGHTS]
     energy = lines @ lines - (lines @ weight) ** 2 / (weight @ weight)
     gain = fit.freedom / fit.inflation * math.log1p(energy / (fit.freedom * fit.noise_variance))
     if not gain > LEAST_GAIN or fit.hwhm_mhz > WIDEST_HWHM_MHZ:
         return REASONS[NO_RESONANCE if fit.inflation < 3 else MISFIT]
-    if _leaves_a_feature(fit) or not LOWEST_D_MHZ < fit.values[D] < HIGHEST_D_MHZ:
+    depth = min(per_line(fit.values, HEIGHTS).mean(), np.abs(fit.jacobian[HEIGHTS]).max())
+    points = fit.model.points.freq_mhz, weight, weight * fit.residual
+    noise = fit.noise_variance, fit.freedom, fit.inflation
+    is_usual = LOWEST_D_MHZ < fit.values[D] < HIGHEST_D_MHZ
+    if not is_usual or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise):
         return REASONS[MISFIT]
     credit = CALIBRATED_CREDIT * (fit.prior.is_calibrated and len(fit.kept) <= FEW_POINTS)
     if not margin_over_drift(fit) + credit > LEAST_DRIFT_MARGIN:
@@ -87,24 +91,6 @@ def is_faint(fit: Fit) -> np.ndarray:
     heights = per_line(fit.values, HEIGHTS)
     lines = fit.centres_mhz, heights, per_line(fit.values, WIDTHS)
     return (heights < FAINT * heights.mean()) | sidebands(*lines, SIDEBAND_DEPTH)
-
-
-def _leaves_a_feature(fit: Fit) -> bool:
-    """Whether the residual, averaged over a line's width, is anywhere large and significant."""
-    freq_mhz, precision = fit.model.points.freq_mhz, fit.model.points.weight**2 * fit.kept
-    heights = per_line(fit.values, HEIGHTS)
-    limit = TOLERATED_RESIDUAL * min(heights.mean(), np.abs(fit.jacobian[HEIGHTS]).max())
-    if np.abs(fit.residual[fit.kept]).max() < limit:
-        return False
-    # Neither the feature itself nor other smooth misfits may pass for noise.
-    squares, variance = precision * fit.residual**2, fit.noise_variance
-    for _ in range(3):
-        variance = fit.noise_variance - np.maximum(squares - 7 * variance, 0).sum() / fit.freedom
-    variance *= 2 / (1 + fit.inflation)
-    starts = np.searchsorted(freq_mhz, freq_mhz - 1.5 * fit.hwhm_mhz)
-    sums = np.cumsum(np.pad([precision * fit.residual, precision], ((0, 0), (1, 0))), axis=1)
-    total, weight = sums[:, 1:] - sums[:, starts]
-    return bool(np.any((abs(total) > limit * weight) & (total**2 > 25 * variance * weight + 1e-18)))
 
 
 def _too_few_lines(fit: Fit, informed: bool) -> str:
