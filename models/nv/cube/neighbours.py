@@ -5,14 +5,13 @@ from scipy.ndimage import correlate
 
 from ..fitting.verdict import AMBIGUOUS, BLUR_MHZ, LARGEST_ERROR, NO_DATA, OK, UNCERTAIN
 
-# Among so many pixels, errors of several σ do occur. So a centre is trusted only to this part of
-# the half width, or to the error that any line may have.
-LARGEST_PIXEL_ERROR = 0.15
 AROUND = np.array([[0, 1, 1, 1, 0], [1, 1, 0, 1, 1], [0, 1, 1, 1, 0]], np.float32)
-# The `hard` and `dim` parts of benchmarks/cube.py set these.
-MARGIN = 2.5  # a pixel is marginal unless it would be ok with errors this many times larger
-LEAST_OK_SHARE = 0.25
-STRAY_HALF_WIDTHS, PROOF_SIGMAS = 0.5, 8.0
+# The `hard` and `dim` parts of benchmarks/cube.py set these. Among so many pixels, errors of
+# several σ do occur. One whose lines would miss only at so many σ needs no neighbours.
+SURE_SIGMAS, PRECISE_SIGMAS = 6.25, 2.5
+# The neighbours' mean may be out by the first; a departure of the second from it is real.
+NEIGHBOURS_SIGMAS, PROOF_SIGMAS = 2.75, 8.0
+LEAST_PRECISE_SHARE = 0.25
 # The `random` and `hard` parts of benchmarks/imaging.py set these.
 FEWEST_LOST, JUMP_HALF_WIDTHS = 2, 2.0
 
@@ -22,21 +21,21 @@ def with_neighbours(
 ) -> np.ndarray:
     """The verdicts ``(y, x)``, once marginal pixels have been compared with those around them.
 
-    Such a pixel is not ok if few of its neighbours are, or if its lines lie far from theirs and
-    its own data do not prove that. No value is changed.
+    Such a pixel is ok if its neighbours confirm its lines, or if its own data prove that they
+    differ. No value is changed.
     """
-    placed = verdict == OK
-    verdict = np.where(placed & _is_too_uncertain(errors_mhz, hwhm_mhz), UNCERTAIN, verdict)
-    marginal = (verdict == OK) & _is_too_uncertain(MARGIN * errors_mhz, hwhm_mhz)
+    placed, miss_mhz = verdict == OK, np.maximum(LARGEST_ERROR * hwhm_mhz, BLUR_MHZ)
+    sigmas = miss_mhz / errors_mhz.max(axis=0, initial=1e-9)
+    marginal, precise = placed & (sigmas < SURE_SIGMAS), placed & (sigmas > PRECISE_SIGMAS)
     if not marginal.any():
         return verdict
-    lonely = _around(verdict == OK) < LEAST_OK_SHARE * _around(verdict != NO_DATA)
     apart_mhz = _from_neighbours_mhz(centres_mhz, placed)
-    far = (apart_mhz > STRAY_HALF_WIDTHS * np.maximum(hwhm_mhz, BLUR_MHZ)).any(axis=0)
-    proven = (apart_mhz > PROOF_SIGMAS * errors_mhz).any(axis=0)
-    verdict[marginal & far & ~proven] = AMBIGUOUS
-    verdict[marginal & lonely] = UNCERTAIN
-    return verdict
+    doubts_mhz = NEIGHBOURS_SIGMAS * errors_mhz / np.sqrt(np.maximum(_around(placed), 1))
+    confirmed = (apart_mhz + doubts_mhz < miss_mhz).all(axis=0)
+    precise &= _around(precise) >= LEAST_PRECISE_SHARE * _around(verdict != NO_DATA)
+    proven = precise & (apart_mhz > PROOF_SIGMAS * errors_mhz).any(axis=0)
+    doubted = np.where(precise, AMBIGUOUS, UNCERTAIN).astype(verdict.dtype)
+    return np.where(marginal & ~confirmed & ~proven, doubted, verdict)
 
 
 def without_guesses(
@@ -60,12 +59,6 @@ def without_guesses(
 def _from_neighbours_mhz(centres_mhz: np.ndarray, placed: np.ndarray) -> np.ndarray:
     totals = np.array([_around(np.where(placed, line, 0)) for line in centres_mhz])
     return np.abs(centres_mhz - totals / np.maximum(_around(placed), 1))
-
-
-def _is_too_uncertain(errors_mhz: np.ndarray, hwhm_mhz: np.ndarray) -> np.ndarray:
-    """Whether any of the centres, whose errors are ``(line, ...)``, is too vague to be ok."""
-    largest_mhz = np.maximum(LARGEST_PIXEL_ERROR * hwhm_mhz, LARGEST_ERROR * BLUR_MHZ)
-    return np.any(errors_mhz > largest_mhz, axis=0)
 
 
 def _around(values: np.ndarray) -> np.ndarray:

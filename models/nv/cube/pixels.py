@@ -17,7 +17,6 @@ from ..fitting.layout import (
     FIELD,
     HEIGHTS,
     LOG_HWHM,
-    MAX_LINES,
     MAX_PEAKS,
     SLOPE,
     SPLITTING,
@@ -36,7 +35,7 @@ from ..fitting.starts import (
     weigh_rivals,
 )
 from ..fitting.verdict import AMBIGUOUS, MISFIT, MISSING_LINES, NO_DATA, OK, assess
-from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT
+from ..hamiltonian import GAMMA_MHZ_PER_MT
 from .priors import Survey
 from .rationing import make_ration, may_search, settle_up
 from .transfer import VERDICT, clarity, load, store
@@ -44,7 +43,6 @@ from .transfer import VERDICT, clarity, load, store
 MAX_FITS = 22
 # The step that gains less than this is still taken, and leaves far less than the noise to gain.
 TOLERANCE = 2.0
-DENSE_TOLERANCE = 0.03  # for each point; it overstates the noise by 1.5 % at most
 # The efforts made for a pixel, in turn.
 FROM_LEFT, FROM_ABOVE, QUICK_SEARCH, THOROUGH_SEARCH = range(4)
 # With this many points, a fit that leaves only white noise needs no neighbour to vouch for it.
@@ -66,7 +64,6 @@ class Memory(NamedTuple):
     fits: np.ndarray  # tried for this pixel
     variances: np.ndarray  # of the noise in each column, smoothed over the latest rows
     ration: np.ndarray  # of searches
-    held: Model  # with the widths and strain held at a neighbour's
     integral: np.ndarray  # of a derivative's sweep
 
 
@@ -74,17 +71,7 @@ def make_memory(model: Model, sweep: Sweep, width: int) -> Memory:
     """An empty memory for an image this many pixels wide."""
     rows = np.full((width + 2 + MAX_FITS, len(model.mean) + 1), np.inf)
     above, (left, diagonal), fits = np.split(rows, [width, width + 2])
-    even = slice(STRAIN if model.from_field else HEIGHTS + 2 * model.lines)
-    held = model._replace(
-        mean=model.mean[even],
-        precision=model.precision[even],
-        width_ratios=np.ones(MAX_LINES),
-        strain_mhz=np.zeros(4),
-        uneven=False,
-    )
-    return Memory(
-        above, left, diagonal, fits, np.zeros(width), make_ration(), held, sweep.signal.copy()
-    )
+    return Memory(above, left, diagonal, fits, np.zeros(width), make_ration(), sweep.signal.copy())
 
 
 @bare_kernel
@@ -303,29 +290,8 @@ def _from_neighbour(
             move += (per_unit * (above[index] - memory.diagonal[index])) ** 2
         for index in range(first, last):
             values[index] += (above[index] - memory.diagonal[index]) * (move > 0.25 * hwhm**2)
-    if not model.from_field:
-        values[-1] = refine_for_evidence(sweep, model, values, work, TOLERANCE)
-        return 1
-    tolerance = TOLERANCE
-    if sweep.points >= DENSE_POINTS and model.uneven:
-        _step_with_unevenness_held(memory.held, sweep, values, work)
-        tolerance = DENSE_TOLERANCE * sweep.points
-    values[-1] = refine_for_evidence(sweep, model, values, work, tolerance)
-    return 1 + _try_twins(model, sweep, work, memory.fits[count:])
-
-
-@inlined_kernel
-def _step_with_unevenness_held(
-    held: Model, sweep: Sweep, values: np.ndarray, work: Workspace
-) -> None:
-    """The first step mostly moves the field, and costs half as much with fewer parameters."""
-    for line in range(MAX_LINES):
-        held.width_ratios[line] = math.exp(values[STRAIN + 3 + line])
-    for axis in range(4):
-        held.strain_mhz[axis] = 0
-        for part in range(3):
-            held.strain_mhz[axis] += AXES[axis, part] * values[STRAIN + part]
-    refine(sweep, held, values, work, np.inf)
+    values[-1] = refine_for_evidence(sweep, model, values, work, TOLERANCE)
+    return 1 + (_try_twins(model, sweep, work, memory.fits[count:]) if model.from_field else 0)
 
 
 @inlined_kernel

@@ -22,6 +22,7 @@ from ..fitting.verdict import BLUR_MHZ
 from ..result import FieldEstimate
 from ..seen_lines import line_heights
 from ..symmetry import sorted_image_mt
+from .patches import PATCH
 
 # How far pixels may differ from one sample: the microwaves, strain and heating are uneven.
 LOG_HWHM_SPREAD, SHARE_SPREAD, D_SPREAD_MHZ = 0.3, 0.15, 1.5
@@ -119,12 +120,13 @@ def with_known_shape(survey: Survey, fitted: np.ndarray) -> Survey:
 
 
 def with_widths_held(survey: Survey, errors: np.ndarray) -> Survey:
-    """Fix the lines' own widths if even a patch's data say less of them than the priors do.
+    """Fix the lines' own widths, unless they vary over the image by more than a pixel shows.
 
-    That changes next to nothing, and halves the cost of a pixel.
+    That halves the cost of a pixel.
     """
     model, own = survey.model, slice(-survey.model.lines, None)
-    if not model.uneven or np.median(errors[:, own] ** 2 * model.precision[own]) < 1:
+    varied = 1 / model.precision[-1] - UNSEEN_LINE_WIDTH**2
+    if not model.uneven or varied > (PATCH * np.median(errors[:, own])) ** 2:
         return survey
     rest, ratios = slice(-model.lines), np.resize(np.exp(model.mean[own]), MAX_LINES)
     model = model._replace(

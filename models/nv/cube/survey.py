@@ -144,9 +144,16 @@ def _fitted_as_pixels(freq_mhz: np.ndarray, spectra: list[np.ndarray], broad: Su
         memory = make_memory(model, sweep, 1)
         fit_pixels(_single(spectrum)[None], np.zeros(1, bool), broad, sweep, work, memory, out)
         if out[transfer.VERDICT, 0] == OK:
-            errors = np.r_[np.zeros(first), np.sqrt(work.covariance.diagonal()[: size - first])]
-            rows.append(
-                np.r_[memory.fits[0, :size], errors, np.sort(work.centres_mhz[: model.lines])]
-            )
+            values, variances = memory.fits[0, :size], np.zeros(size)
+            variances[first:] = work.covariance.diagonal()[: size - first]
+            if model.uneven:
+                # Only the priors share a common widening between the lines' own widths and theirs.
+                own = slice(size - first - model.lines, size - first)
+                variances[-model.lines :] -= work.covariance[own, own].mean()
+                common = values[-model.lines :].mean()
+                values[-model.lines :] -= common
+                values[LOG_HWHM] += common
+            errors = np.sqrt(np.abs(variances))
+            rows.append(np.r_[values, errors, np.sort(work.centres_mhz[: model.lines])])
     table = np.reshape(rows, (-1, 2 * size + model.lines))
     return _Samples(*np.split(table, [size, 2 * size], axis=1))

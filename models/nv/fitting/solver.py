@@ -16,7 +16,8 @@ PRIOR_TAIL = 6.0  # degrees of freedom of each parameter's prior
 HEIGHT_TAIL = 4.0
 # Single-precision sums can make the normal matrix indefinite by about this much.
 LEAST_DAMPING = 2e-6
-MAX_EVALUATIONS = 40
+# A fit with a loose tolerance starts near its end. If it takes long, it is chasing noise.
+MAX_EVALUATIONS, NEARBY_EVALUATIONS = 40, 12
 
 
 @bare_kernel
@@ -28,7 +29,7 @@ def refine(
     freedom = degrees_of_freedom(sweep, model) / model.caution
     cost, damping, gain = np.inf, LEAST_DAMPING, 0.0
     copy_into(trial, values[:size])
-    for _ in range(MAX_EVALUATIONS):
+    for _ in range(MAX_EVALUATIONS if tolerance < 1 else NEARBY_EVALUATIONS):
         squares = evaluate(sweep, model, trial, work) + model.noise_points * model.noise_variance
         trial_cost = freedom * math.log(squares) + _prior_cost(model, trial)
         improved = trial_cost < cost

@@ -47,6 +47,12 @@ class Fit:
         return self.model.points.weight * self.kept
 
     @cached_property
+    def is_swept(self) -> np.ndarray:
+        """Which lines have a point on them."""
+        distances_mhz = np.abs(self.centres_mhz[:, None] - self.model.points.freq_mhz)
+        return distances_mhz.min(axis=1) < 3 * self.hwhm_mhz
+
+    @cached_property
     def errors_mhz(self) -> np.ndarray:
         """Of the centres."""
         spread = self.gradients @ self.covariance[:HEIGHTS, :HEIGHTS]
@@ -54,9 +60,16 @@ class Fit:
 
     @cached_property
     def inflation(self) -> float:
-        """By how much correlated residuals, the mark of an imperfect model, enlarge variances."""
-        residual = (self.residual * self.weight).astype(np.float32)
-        return inflation(residual, self.freedom * self.noise_variance, self.freedom)
+        """By how much an imperfect model enlarges variances.
+
+        Its marks are residuals that are correlated, or larger on the lines than elsewhere.
+        """
+        residual, on_lines = self.residual * self.weight, np.abs(self.jacobian[HEIGHTS] * self.kept)
+        on_lines /= on_lines.sum() + 1e-300
+        by_chance = 1 + 2 * math.sqrt(2 * on_lines @ on_lines)
+        excess = on_lines @ residual**2 / self.noise_variance / by_chance
+        squares = self.freedom * self.noise_variance
+        return inflation(residual.astype(np.float32), squares, self.freedom) * max(excess, 1.0)
 
     def again(
         self,

@@ -8,8 +8,8 @@ from itertools import combinations, product
 import numpy as np
 
 from ..fitting import layout
-from ..fitting.points import SpectrumPoints
-from ..fitting.problem import Problem
+from ..fitting.points import SpectrumPoints, step_mhz
+from ..fitting.problem import HYPERFINE_GAIN, Problem
 from ..fitting.search import sort_components
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT, resonances_mhz
 from .alternatives import is_promising
@@ -27,7 +27,7 @@ from .model import (
     from_per_line,
     per_line,
 )
-from .priors import GROUP_OF, STARTING_VARIANCES, prior_for
+from .priors import GROUP_OF, SATURATED_VARIANCES, STARTING_VARIANCES, prior_for
 from .spikes import doubtful_points, without_spikes
 
 # Of the search's fits, so many within this cost of its best are refined.
@@ -35,7 +35,11 @@ SEARCHED, SEARCHED_COST = 6, 16.0
 FARTHEST_D_MHZ = 12.0
 WEAK = 0.4  # of the mean height
 STRAINED_CHI2 = 5.0
-OVERLAP, LOBES_APART = 1.5, 1.3  # half widths
+HYPERFINE_SPAN_MHZ = 5.0
+# Saturation matters once heights differ by so many σ. The `hard` part of benchmarks/estimator.py
+# sets these.
+SATURATED_SIGMAS, SATURATED_COST, WIDTH_BY_DEPTH = 6.0, 2.0, 0.4
+OVERLAP, PARTED, LOBES_APART = 1.5, 2.5, 1.3  # half widths
 # Columns that give the gaps between two axes' lower lines, and then between their upper ones.
 _LOWER_PAIRS = np.array([np.eye(8)[a] - np.eye(8)[b] for a, b in combinations(range(4), 2)]).T
 PAIRS = np.hstack([_LOWER_PAIRS, _LOWER_PAIRS[::-1]])
@@ -85,9 +89,58 @@ def relations(fit: Fit) -> list[Fit]:
             values = np.append(fit.values[:BASELINE], -fit.values[BASELINE:])
             values[D] += lobes * fit.hwhm_mhz
             fits.append(turned.again(values))
-    if fit.model.hyperfine != "none" and fit.hwhm_mhz > 1:
-        fits.append(replace(fit, model=replace(fit.model, hyperfine="none")).again())
-    return fits
+    return [*fits, *_other_isotopes(fit)]
+
+
+def mirror_gaps(field_mt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The normals of the three mirrors at which two axes' lines meet, and those lines' gaps in MHz.
+
+    They meet where a component of the field is zero, or as large as another.
+    """
+    sorting = np.eye(3)[np.argsort(np.abs(field_mt))] * np.copysign(1, field_mt)
+    normals = np.diff(sorting, axis=0, prepend=0) * 2 * GAMMA_MHZ_PER_MT / math.sqrt(3)
+    return normals, normals @ field_mt
+
+
+def _other_isotopes(fit: Fit) -> Iterator[Fit]:
+    """Hyperfine structure and a small splitting between axes may each pass for the other."""
+    normals, gaps_mhz = mirror_gaps(fit.values[:D])
+    close, values, prior = gaps_mhz < HYPERFINE_SPAN_MHZ, fit.values.copy(), fit.prior
+    if fit.model.hyperfine != "none":
+        others = {"none", "14N", "15N"} - {fit.model.hyperfine} if fit.hwhm_mhz > 1 else ()
+    else:
+        is_shown = step_mhz(fit.model.points.freq_mhz) < HYPERFINE_SPAN_MHZ
+        others = ("14N", "15N") if is_shown and close.any() and fit.hwhm_mhz < 4 else ()
+        values[:D] -= 0.75 * np.linalg.pinv(normals[close]) @ gaps_mhz[close]
+        values[WIDTHS + 1 : SHARE + 1] = prior.mean[WIDTHS + 1 : SHARE + 1]
+        prior = prior._replace(cost=prior.cost + HYPERFINE_GAIN)
+    for hyperfine in sorted(others):
+        other = replace(fit, model=replace(fit.model, hyperfine=hyperfine), prior=prior)
+        yield without_spikes(other.again(values))
+
+
+def saturated(fit: Fit) -> list[Fit]:
+    """The fit to a polarised drive, whose deeper lines are wider, if coarse steps hide that.
+
+    The spreads that were learnt are then too small, since the points show too little of them.
+    """
+    mean, own = fit.prior.mean.copy(), slice(WIDTHS + 1, SHARE)
+    heights = per_line(fit.values - mean, HEIGHTS)
+    overlap = np.diff(np.sort(fit.centres_mhz)).min() < PARTED * fit.hwhm_mhz
+    sigmas = max(heights.std(), overlap * heights.mean() / 4) / math.sqrt(fit.noise_variance)
+    if step_mhz(fit.model.points.freq_mhz) < fit.hwhm_mhz or sigmas < SATURATED_SIGMAS:
+        return []
+    values, usual = fit.values.copy(), np.maximum(fit.prior.variances, SATURATED_VARIANCES)
+    values[own] = mean[own] = mean[own] + WIDTH_BY_DEPTH * (values - mean)[HEIGHTS + 1 : WIDTHS]
+    prior = fit.prior._replace(mean=mean, variances=usual, cost=fit.prior.cost + SATURATED_COST)
+    return [minimise(fit.model, prior, fit.kept, values, np.maximum(usual, fit.variances))]
+
+
+def _transverse_chi2(fit: Fit) -> float:
+    """How hard the four splittings pull against the three components of the field."""
+    part, variance = slice(TRANSVERSE_STRAIN, HEIGHTS), fit.variances[GROUP_OF[TRANSVERSE_STRAIN]]
+    explained = np.sum(variance - fit.covariance.diagonal()[part])
+    return float(fit.values[part] @ fit.values[part] / max(explained, 1e-12))
 
 
 def _from_search(row: np.ndarray, mean: np.ndarray, derivative: bool) -> np.ndarray:
@@ -98,13 +151,6 @@ def _from_search(row: np.ndarray, mean: np.ndarray, derivative: bool) -> np.ndar
     if not derivative:
         values[BASELINE : BASELINE + 3] = row[layout.BASELINE : layout.HEIGHTS]
     return values
-
-
-def _transverse_chi2(fit: Fit) -> float:
-    """How hard the four splittings pull against the three components of the field."""
-    part, variance = slice(TRANSVERSE_STRAIN, HEIGHTS), fit.variances[GROUP_OF[TRANSVERSE_STRAIN]]
-    explained = np.sum(variance - fit.covariance.diagonal()[part])
-    return float(fit.values[part] @ fit.values[part] / max(explained, 1e-12))
 
 
 def _is_among(field_mt: np.ndarray, others_mt: list[np.ndarray], within_mhz: float) -> bool:
@@ -118,6 +164,7 @@ def _other_fourth_axes(fit: Fit) -> Iterator[np.ndarray]:
     heights, centres_mhz = per_line(fit.values, HEIGHTS), fit.centres_mhz
     apart_mhz = np.abs(centres_mhz[:, None] - centres_mhz) + np.diag([np.inf] * 8)
     unseen = (heights < WEAK * heights.mean()) | (apart_mhz.min(axis=1) < 2 * fit.hwhm_mhz)
+    unseen |= ~fit.is_swept
     along_mt, tried = AXES @ fit.values[:D], [fit.values[:D]]
     for axis, signs in product(np.flatnonzero(unseen[:4] & unseen[:3:-1]), np.eye(3) * -2 + 1):
         others = np.arange(4) != axis

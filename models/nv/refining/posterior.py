@@ -10,9 +10,10 @@ from scipy.special import ndtr
 from ..fitting.strategy import Search
 from ..fitting.verdict import BLUR_MHZ, LARGEST_ERROR
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT
-from ..symmetry import axis_order, choose_image, sorted_image_mt
+from ..symmetry import axis_order, sorted_image_mt
 from .alternatives import is_promising
 from .fit import Fit
+from .minima import HYPERFINE_SPAN_MHZ, mirror_gaps, saturated
 from .model import STRAIN, TRANSVERSE_STRAIN, D
 
 # Beyond this error, in half widths, the curve is too far from linear to trust its own covariance.
@@ -47,7 +48,7 @@ class Posterior:
         own = turns @ np.array([fit.covariance[:SIZE, :SIZE] for fit in parts]) @ turns.mT
         moves = values - near @ values
         covariance = best.inflation * (own.T @ chances) + (chances * moves.T) @ moves
-        unresolved = _unresolved(near @ values, covariance, best.hwhm_mhz)
+        unresolved = _unresolved(best, near @ values, covariance)
         gradients = best.gradients[np.argsort(best.centres_mhz), :SIZE]
         centres_mhz = np.sort([fit.centres_mhz for fit in parts])
         moves_mhz = centres_mhz - near @ centres_mhz
@@ -58,13 +59,10 @@ class Posterior:
             best,
             parts[np.argmin(np.abs(moves_mhz).max(axis=1))],
             near @ values,
-            covariance + unresolved.T @ unresolved,
+            covariance + np.outer(unresolved, unresolved),
             near @ centres_mhz,
-            np.sqrt(
-                chances @ (moves_mhz**2 + errors_mhz**2)
-                + np.sum((unresolved @ gradients.T) ** 2, 0)
-            ),
-            float(chances @ beyond.max(axis=1)),
+            np.sqrt(chances @ (moves_mhz**2 + errors_mhz**2) + (gradients @ unresolved) ** 2),
+            float(chances @ (1 - np.prod(1 - beyond, axis=1))),
             float(chances @ far),
         )
 
@@ -80,16 +78,16 @@ def _costs(fits: list[Fit], search: Search, bias_mt: np.ndarray | None) -> np.nd
 
 def _parts(fits: list[Fit], costs: np.ndarray) -> tuple[Fit, list[Fit], np.ndarray, np.ndarray]:
     """The best fit; fits that share the probability, their chances, and which are far from it."""
-    best, *others = (fits[index] for index in np.argsort(costs))
+    best = fits[np.argmin(costs)]
     if not is_promising(best):
         return best, [best], np.ones(1), np.zeros(1, bool)
     parts, weights = _valley(best)
     far, centres_mhz = [False] * len(parts), np.sort(best.centres_mhz)
     far_mhz = max(1.5 * miss_mhz(best), 3 * math.sqrt(best.inflation) * best.errors_mhz.max())
-    for fit, excess in zip(
-        others, (np.sort(costs)[1:] - costs.min()) / best.inflation, strict=True
-    ):
-        if excess < NEGLIGIBLE_COST and not _is_among(fit, parts):
+    others = [(fits[index], costs[index] - costs.min()) for index in np.argsort(costs)[1:]]
+    for fit, cost in others + [(fit, fit.cost - best.cost) for fit in saturated(best)]:
+        excess = max(cost / best.inflation, -NEGLIGIBLE_COST)
+        if excess < NEGLIGIBLE_COST and (fit not in fits or not _is_among(fit, parts)):
             sliced = excess < SLICED_COST and len(parts) < MOST_PARTS
             slices, shares = _valley(fit) if sliced else ([fit], np.ones(1))
             parts, weights = parts + slices, np.append(weights, shares * math.exp(-excess / 2))
@@ -129,19 +127,20 @@ def _valley(best: Fit) -> tuple[list[Fit], np.ndarray]:
     return slices, share * np.exp(np.minimum(gains, 500) / 2)
 
 
-def _unresolved(values: np.ndarray, covariance: np.ndarray, hwhm_mhz: float) -> np.ndarray:
-    """Moves ``(3, SIZE)`` to add in quadrature, lest an unresolved splitting be stated as sure.
+def _unresolved(best: Fit, values: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """A move to add in quadrature, lest an unresolved splitting be stated as sure.
 
-    Two axes' lines meet where a component of the field is zero, or as large as another. Near
-    there, a slight error in their shape looks just like a splitting, however bright they are.
+    A slight error in the lines' shape, or hyperfine structure, looks just the same, however
+    bright they are.
     """
-    normals = np.diff(choose_image(values[:D], None, None)[0], axis=0, prepend=0)
-    apart_mt = normals @ values[:D]
-    gaps = 2 * GAMMA_MHZ_PER_MT / math.sqrt(3) * apart_mt / hwhm_mhz
-    followers = normals @ covariance[:D]
-    variances = np.sum(followers[:, :D] * normals, axis=1)
-    wanted = (apart_mt / UNRESOLVED_SIGMAS) ** 2 * np.exp(-((gaps / MERGED) ** 4))
-    return followers * (np.sqrt(np.maximum(wanted - variances, 0)) / variances)[:, None]
+    normals, gaps_mhz = mirror_gaps(values[:D])
+    merged_mhz = max(MERGED * best.hwhm_mhz, HYPERFINE_SPAN_MHZ * (best.model.hyperfine == "none"))
+    merged = gaps_mhz < 1.5 * merged_mhz
+    doubtful_mhz = (gaps_mhz * np.exp(-((gaps_mhz / merged_mhz) ** 4) / 2))[merged]
+    followers = normals[merged] @ covariance[:D]
+    move = np.linalg.solve(followers[:, :D] @ normals[merged].T, doubtful_mhz) @ followers
+    sigmas2 = np.max(move[:D] ** 2 / covariance.diagonal()[:D])
+    return move * math.sqrt(max(UNRESOLVED_SIGMAS**-2 - 1 / (sigmas2 + 1e-30), 0))
 
 
 def _onto(fits: list[Fit], best: Fit) -> tuple[np.ndarray, np.ndarray]:

@@ -49,6 +49,8 @@ SPREADS = {
 # A spread that starts small keeps its parameters small, and so would never grow.
 STARTING_SPREADS = {"strain": 0.5, "axis_widths": 0.1, "line_widths": 0.04, "drift": 0.02}
 STARTING_VARIANCES = np.array([STARTING_SPREADS.get(name, 0) ** 2 for name in GROUPS])
+_SATURATED = {"strain": 0.35, "axis_heights": 0.5, "axis_widths": 0.07, "line_widths": 0.03}
+SATURATED_VARIANCES = np.array([_SATURATED.get(name, 0) ** 2 for name in GROUPS])
 GROUP_OF = np.repeat(np.arange(len(GROUPS)), list(GROUPS.values()))
 IS_FIRST = np.diff(GROUP_OF, prepend=-1)
 # The field's spread must not pull on it, but a usual field, with its 48 images, is within 4 mT.

@@ -1,15 +1,20 @@
 """Points that are likelier to be spikes than part of the spectrum."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from .fit import Fit, spike_cost
+from .model import HEIGHTS
 
 ROUNDS, SUSPECTS = 4, 4
 DOUBTFUL_COST, SWAYING = 13.0, 0.2
 # A run of more than two points, or one whose neighbours follow it this far, is a feature.
 NEIGHBOURS_SHARE = 0.35
+CLUSTER_CHANCE = 0.02
+# Real lines miss the model's shape by about this share of their height, which is no spike.
+SHAPE_TOLERANCE = 0.03
 
 
 def without_spikes(fit: Fit) -> Fit:
@@ -32,6 +37,13 @@ def doubtful_points(fit: Fit) -> np.ndarray:
     return doubtful[np.argsort(np.abs(gains[doubtful]))[:SUSPECTS]]
 
 
+def are_clustered(kept: np.ndarray) -> bool:
+    """Whether any three spikes lie too close together for chance, and so mark a misfit."""
+    spikes = np.flatnonzero(~kept)
+    share = np.min(spikes[2:] - spikes[:-2], initial=len(kept)) / len(kept)
+    return 0 < 3 * math.comb(len(spikes), 3) * share**2 < CLUSTER_CHANCE
+
+
 @lru_cache(maxsize=1)
 def spike_gains(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """By how much calling each point a spike lowers the cost, to first order; and its leverage."""
@@ -39,6 +51,8 @@ def spike_gains(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     leverage = np.sum(fit.jacobian * (fit.covariance @ fit.jacobian), axis=0) * weight**2 / variance
     spread = np.where(kept, 1 / np.maximum(1 - leverage, 1e-6), 1 + leverage)
     residual = fit.residual * weight
+    slack = (SHAPE_TOLERANCE * weight * fit.jacobian[HEIGHTS]) ** 2
+    residual *= np.sqrt(variance / (variance + slack))
     share = residual**2 * np.where(kept, spread, 1 / spread) / (fit.freedom * variance)
     # The noise is learnt from these same points, so a spike that is kept has enlarged it.
     gains = fit.freedom * np.abs(np.log1p(np.where(kept, -np.minimum(share, 0.999), share)))
@@ -49,6 +63,7 @@ def spike_gains(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     for point in np.flatnonzero(gains > 0):
         near = np.arange(max(point - 2, 0), min(point + 3, len(kept)))
         near = near[np.abs(freq_mhz[near] - freq_mhz[point]) < 2 * fit.hwhm_mhz]
-        if np.count_nonzero(residual[near] / residual[point] > NEIGHBOURS_SHARE) > 2:
+        may_be_line = residual[point] > 0 and np.ptp(freq_mhz[near]) > 2 * fit.hwhm_mhz
+        if np.count_nonzero(residual[near] / residual[point] > NEIGHBOURS_SHARE) > 2 - may_be_line:
             gains[point] = -np.inf
     return gains, leverage

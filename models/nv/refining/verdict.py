@@ -25,8 +25,10 @@ from ..fitting.verdict import (
 from ..hamiltonian import AXES
 from .alternatives import margin_over_drift, margin_over_ripple, margin_over_steps
 from .fit import Fit
+from .minima import HYPERFINE_SPAN_MHZ
 from .model import HEIGHTS, STRAIN, WIDTHS, D, per_line
 from .posterior import Posterior
+from .spikes import are_clustered
 
 # Strain moves the zero-field resonances up to about this far from D.
 STRAIN_REACH_MHZ = 18.0
@@ -36,8 +38,6 @@ UNUSUAL_D_MHZ = 10.0
 LARGEST_STRAIN_MHZ = 4.5
 SIDEBAND_DEPTH = 0.3  # of one axis's line, though several axes may add to one sideband
 COARSEST_STEPS = 5.0  # half widths, with nothing known
-# Lines any closer may be the hyperfine components of one.
-HYPERFINE_GAP_MHZ = 3.3
 # Searching noise for the best field gains up to about this much in χ².
 LEAST_GAIN = 52.0
 # Set by benchmarks/estimator.py: the margins by its line-free traces, and the chances by its even
@@ -46,7 +46,7 @@ LEAST_DRIFT_MARGIN, LEAST_STEP_MARGIN = 12.0, 3.0
 # Drift is free to choose the level and the size that a calibration foretold of the lines. The
 # few points of an adaptive scan need that counted; see `drifting` in benchmarks/adaptive.py.
 CALIBRATED_CREDIT, FEW_POINTS = 12.0, 16
-LARGEST_MISS_CHANCE, LARGEST_RIVAL_CHANCE = 0.04, 0.01
+LARGEST_MISS_CHANCE, LARGEST_RIVAL_CHANCE = 0.05, 0.01
 
 
 def objection(posterior: Posterior, informed: bool) -> str:
@@ -71,7 +71,11 @@ def unexplained(fit: Fit) -> str:
     points = fit.model.points.freq_mhz, weight, weight * fit.residual
     noise = fit.noise_variance, fit.freedom, fit.inflation
     is_usual = LOWEST_D_MHZ < fit.values[D] < HIGHEST_D_MHZ
-    if not is_usual or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise):
+    if (
+        not is_usual
+        or are_clustered(fit.kept)
+        or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise)
+    ):
         return REASONS[MISFIT]
     credit = CALIBRATED_CREDIT * (fit.prior.is_calibrated and len(fit.kept) <= FEW_POINTS)
     if not margin_over_drift(fit) + credit > LEAST_DRIFT_MARGIN:
@@ -95,14 +99,17 @@ def is_faint(fit: Fit) -> np.ndarray:
 
 def _too_few_lines(fit: Fit, informed: bool) -> str:
     """Four parameters can fit almost any four peaks, so a field needs more to confirm it."""
-    freq_mhz, hwhm_mhz, faint = fit.model.points.freq_mhz, fit.hwhm_mhz, is_faint(fit)
-    below = np.searchsorted(freq_mhz, fit.centres_mhz - 3 * hwhm_mhz)
-    swept = np.searchsorted(freq_mhz, fit.centres_mhz + 3 * hwhm_mhz) > below
+    hwhm_mhz, faint, swept = fit.hwhm_mhz, is_faint(fit), fit.is_swept
     seen = np.sort(fit.centres_mhz[swept & ~faint])
     gaps_mhz = np.diff(seen, prepend=-np.inf)
-    resonances = np.count_nonzero(gaps_mhz > max(hwhm_mhz, HYPERFINE_GAP_MHZ))
-    near_zero = np.abs(fit.centres_mhz - fit.values[D]).max() < STRAIN_REACH_MHZ
-    if near_zero and np.count_nonzero(gaps_mhz > max(2 * hwhm_mhz, HYPERFINE_GAP_MHZ)) < 6:
+    # Lines any closer may be the hyperfine components of one.
+    least_mhz = HYPERFINE_SPAN_MHZ if fit.model.hyperfine == "none" else 3.3
+    resonances = np.count_nonzero(gaps_mhz > max(1.5 * hwhm_mhz, least_mhz))
+    # A false field may put lines outside the sweep, and D to one side of those that are seen.
+    near_zero = (
+        np.ptp([*(fit.centres_mhz if informed else seen), fit.values[D]]) < 2 * STRAIN_REACH_MHZ
+    )
+    if near_zero and np.count_nonzero(gaps_mhz > max(2 * hwhm_mhz, least_mhz)) < 6:
         return "the field is too weak to tell from strain: the lines are not resolved"
     # Two resonances could as well be those of a single axis; a hidden line, or an unusual D,
     # excuses too much.
@@ -128,6 +135,8 @@ def _too_coarse(fit: Fit, missing: bool) -> str:
         return ""
     if fit.model.derivative and steps > 1.2:
         return "the steps are too coarse for a lock-in's lines: keep them below a half width"
+    if missing and fit.inflation > 1.5:
+        return REASONS[MISSING_LINES]
     if steps < 1.5:
         return ""
     if missing:
