@@ -125,8 +125,8 @@ def with_widths_held(survey: Survey, errors: np.ndarray) -> Survey:
     That halves the cost of a pixel.
     """
     model, own = survey.model, slice(-survey.model.lines, None)
-    varied = 1 / model.precision[-1] - UNSEEN_LINE_WIDTH**2
-    if not model.uneven or varied > (PATCH * np.median(errors[:, own])) ** 2:
+    least = UNSEEN_LINE_WIDTH**2 + (PATCH * np.median(errors[:, own])) ** 2
+    if not model.uneven or least * model.precision[-1] < 1:
         return survey
     rest, ratios = slice(-model.lines), np.resize(np.exp(model.mean[own]), MAX_LINES)
     model = model._replace(

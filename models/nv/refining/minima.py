@@ -113,7 +113,7 @@ def _other_isotopes(fit: Fit) -> Iterator[Fit]:
         others = ("14N", "15N") if is_shown and close.any() and fit.hwhm_mhz < 4 else ()
         values[:D] -= 0.75 * np.linalg.pinv(normals[close]) @ gaps_mhz[close]
         values[WIDTHS + 1 : SHARE + 1] = prior.mean[WIDTHS + 1 : SHARE + 1]
-        prior = prior._replace(cost=prior.cost + HYPERFINE_GAIN)
+        prior = prior._replace(cost=prior.cost + HYPERFINE_GAIN * fit.inflation)
     for hyperfine in sorted(others):
         other = replace(fit, model=replace(fit.model, hyperfine=hyperfine), prior=prior)
         yield without_spikes(other.again(values))

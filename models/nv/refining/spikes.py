@@ -1,6 +1,5 @@
 """Points that are likelier to be spikes than part of the spectrum."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -10,9 +9,8 @@ from .model import HEIGHTS
 
 ROUNDS, SUSPECTS = 4, 4
 DOUBTFUL_COST, SWAYING = 13.0, 0.2
-# A run of more than two points, or one whose neighbours follow it this far, is a feature.
+# Neighbours that follow a point this far make it a feature: two, or one where a line has no more.
 NEIGHBOURS_SHARE = 0.35
-CLUSTER_CHANCE = 0.02
 # Real lines miss the model's shape by about this share of their height, which is no spike.
 SHAPE_TOLERANCE = 0.03
 
@@ -35,13 +33,6 @@ def doubtful_points(fit: Fit) -> np.ndarray:
     gains, leverage = spike_gains(fit)
     doubtful = np.flatnonzero((np.abs(gains) < DOUBTFUL_COST) & (leverage > SWAYING))
     return doubtful[np.argsort(np.abs(gains[doubtful]))[:SUSPECTS]]
-
-
-def are_clustered(kept: np.ndarray) -> bool:
-    """Whether any three spikes lie too close together for chance, and so mark a misfit."""
-    spikes = np.flatnonzero(~kept)
-    share = np.min(spikes[2:] - spikes[:-2], initial=len(kept)) / len(kept)
-    return 0 < 3 * math.comb(len(spikes), 3) * share**2 < CLUSTER_CHANCE
 
 
 @lru_cache(maxsize=1)

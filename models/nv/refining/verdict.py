@@ -28,7 +28,6 @@ from .fit import Fit
 from .minima import HYPERFINE_SPAN_MHZ
 from .model import HEIGHTS, STRAIN, WIDTHS, D, per_line
 from .posterior import Posterior
-from .spikes import are_clustered
 
 # Strain moves the zero-field resonances up to about this far from D.
 STRAIN_REACH_MHZ = 18.0
@@ -71,11 +70,7 @@ def unexplained(fit: Fit) -> str:
     points = fit.model.points.freq_mhz, weight, weight * fit.residual
     noise = fit.noise_variance, fit.freedom, fit.inflation
     is_usual = LOWEST_D_MHZ < fit.values[D] < HIGHEST_D_MHZ
-    if (
-        not is_usual
-        or are_clustered(fit.kept)
-        or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise)
-    ):
+    if not is_usual or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise):
         return REASONS[MISFIT]
     credit = CALIBRATED_CREDIT * (fit.prior.is_calibrated and len(fit.kept) <= FEW_POINTS)
     if not margin_over_drift(fit) + credit > LEAST_DRIFT_MARGIN:

@@ -220,12 +220,13 @@ def test_a_calibration_gives_the_temperature_of_each_pixel():
     )
 
 
-def test_no_pixel_of_a_dim_cube_is_ok_by_chance():
-    freq_mhz = np.linspace(2530, 3250, 60)
-    cube = frames(dips(freq_mhz, FIELD_MT + 0.2 * np.moveaxis(OWN_MT, 0, -1), snr=4.5))
-    maps = fit_cube(freq_mhz, cube)
-    assert len(maps.centres_mhz) == 8
-    assert maps.ok.mean() < 0.002
+def test_the_ok_pixels_of_a_dim_cube_are_its_right_ones():
+    freq_mhz, field_mt = np.linspace(2530, 3250, 60), FIELD_MT + 0.2 * np.moveaxis(OWN_MT, 0, -1)
+    maps = fit_cube(freq_mhz, frames(dips(freq_mhz, field_mt, snr=6)))
+    wrong = np.abs(maps.centres_mhz - frames(true_centres(field_mt))).max(axis=0) > 3
+    assert wrong.mean() > 0.03
+    assert maps.ok.mean() > 0.35
+    assert np.mean(maps.ok & wrong) < 0.002
 
 
 def test_a_real_cube_read_along_the_wrong_axis_has_no_ok_pixel(real_data):
