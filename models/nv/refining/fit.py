@@ -52,6 +52,12 @@ class Fit:
         distances_mhz = np.abs(self.centres_mhz[:, None] - self.model.points.freq_mhz)
         return distances_mhz.min(axis=1) < 3 * self.hwhm_mhz
 
+    @property
+    def lines_outside(self) -> int:
+        """How many lines lie beyond the sweep's ends."""
+        first, last = self.model.points.freq_mhz[[0, -1]]
+        return int(np.count_nonzero((self.centres_mhz < first) | (self.centres_mhz > last)))
+
     @cached_property
     def errors_mhz(self) -> np.ndarray:
         """Of the centres."""

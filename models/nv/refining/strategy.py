@@ -13,7 +13,7 @@ from .fit import Fit
 from .minima import refined, relations
 from .model import HEIGHTS, D, per_line
 from .posterior import Posterior
-from .verdict import LARGEST_RIVAL_CHANCE, is_faint, unexplained
+from .verdict import IMPERFECT, LARGEST_RIVAL_CHANCE, is_faint, unexplained
 
 MOST_RELATED = 4
 # With fewer points, a false field can fit a stale calibration's lines, and nothing look amiss.
@@ -44,7 +44,8 @@ def find_posterior(
                 fits += relations(best)
                 # A fit that is better by less than one is the same minimum, found again.
                 best = min(fits, key=lambda fit: fit.cost + (fit is not related[-1]))
-            if _explains_spectrum(best) and not is_faint(best).any():
+            is_excused = is_faint(best).any() or best.lines_outside or best.inflation > IMPERFECT
+            if _explains_spectrum(best) and not is_excused:
                 posterior = Posterior.of(fits, search, bias_mt)
                 if posterior.rival_chance < LARGEST_RIVAL_CHANCE:
                     return posterior

@@ -37,6 +37,7 @@ UNUSUAL_D_MHZ = 10.0
 LARGEST_STRAIN_MHZ = 4.5
 SIDEBAND_DEPTH = 0.3  # of one axis's line, though several axes may add to one sideband
 COARSEST_STEPS = 5.0  # half widths, with nothing known
+IMPERFECT = 1.5  # the inflation of a fit that plainly misses something
 # Searching noise for the best field gains up to about this much in χ².
 LEAST_GAIN = 52.0
 # Set by benchmarks/estimator.py: the margins by its line-free traces, and the chances by its even
@@ -124,13 +125,14 @@ def _too_coarse(fit: Fit, missing: bool) -> str:
     height = per_line(fit.values, HEIGHTS).mean()
     extra = np.any(~fit.kept & (fit.residual > TOLERATED_RESIDUAL * height))
     steps = step_mhz(fit.model.points.freq_mhz) / fit.hwhm_mhz
-    if steps > COARSEST_STEPS:
+    narrowest_mhz = per_line(fit.values, WIDTHS)[~is_faint(fit)].min()
+    if steps * fit.hwhm_mhz / narrowest_mhz > COARSEST_STEPS:
         return "the steps are too coarse to show the lines' width: take more points, or calibrate"
     if not (fit.model.derivative or missing or extra):
         return ""
     if fit.model.derivative and steps > 1.2:
         return "the steps are too coarse for a lock-in's lines: keep them below a half width"
-    if missing and fit.inflation > 1.5:
+    if missing and fit.inflation > IMPERFECT:
         return REASONS[MISSING_LINES]
     if steps < 1.5:
         return ""
