@@ -216,9 +216,13 @@ def mirrored(candidate: Candidate) -> Iterator[Start]:
         yield half.adding(*images), candidate.noise
 
 
-def _more_spikes(candidate: Candidate) -> Iterator[Start]:
+def _other_spikes(candidate: Candidate) -> Iterator[Start]:
     if noise := candidate.noise.spikes_for_flutter(candidate.residual):
         yield candidate.model, noise
+    # A line with few points moves to suit the others, so one that was left out stays out.
+    unspiked = candidate.noise.without_spikes(candidate.noise.envelope > 3 * candidate.noise.sigma)
+    if unspiked is not candidate.noise:
+        yield candidate.model, unspiked
 
 
 def _fewer_artefacts(candidate: Candidate) -> Iterator[Start]:
@@ -230,4 +234,4 @@ def _fewer_artefacts(candidate: Candidate) -> Iterator[Start]:
 
 ARTEFACT_MOVES = _new_artefacts, _fewer_artefacts
 LINE_MOVES = new_lines, fewer_lines, split_lines
-ALL_MOVES = *LINE_MOVES, _more_spikes, _steps_for_lines, *ARTEFACT_MOVES
+ALL_MOVES = *LINE_MOVES, _other_spikes, _steps_for_lines, *ARTEFACT_MOVES

@@ -39,6 +39,7 @@ from .verdict import BLUR_MHZ, WIDEST_HWHM_MHZ, inflation
 KNOWN_NOISE_POINTS = 30.0
 _RIDGE = 1e-9 * np.eye(3)
 HYPERFINE_GAIN = 10.0  # in cost, for hyperfine structure to be believed
+BLURRED_TRIPLET_MHZ = 4.0  # the half width of one line that is fitted to three, at most
 # Hyperfine components can lock on to their neighbours, so fits start from all round the best.
 NUDGES_MT = np.random.default_rng(0).normal(0, 0.06, (24, 3))
 
@@ -112,7 +113,7 @@ class Problem:
     def with_likeliest_hyperfine(self, rough: np.ndarray) -> tuple[Self, np.ndarray]:
         """The problem with the hyperfine structure that the best of some fits shows; the fits."""
         close_points = np.count_nonzero(np.diff(self.points.freq_mhz) < 2.0)
-        widest_mhz = 8.0 if close_points > self.sweep.points / 2 else BLUR_MHZ
+        widest_mhz = 8.0 if close_points > self.sweep.points / 2 else BLURRED_TRIPLET_MHZ
         best, starts, cost = self, rough, rough[0, -1] - HYPERFINE_GAIN
         may_be_split = self.hyperfine == "none" and rough[0, LOG_HWHM] < math.log(widest_mhz)
         for hyperfine in ("14N", "15N") if may_be_split else ():

@@ -58,7 +58,11 @@ def score_fields(
             overlap += weighted * sweep.weight[point] * work.unexplained[point]
             norm += weighted * weighted
         height = max(overlap / norm, least_height)
-        row[CANDIDATE_HEIGHT], row[CANDIDATE_GAIN] = height, height * (2 * overlap - height * norm)
+        gain, outside = height * (2 * overlap - height * norm), 0
+        for line_mhz in lines:
+            outside += not sweep.detuning_mhz[0] < line_mhz - D_MHZ < sweep.detuning_mhz[-1]
+        # Else a field would win by fitting the tallest lines, and hiding its others outside.
+        row[CANDIDATE_HEIGHT], row[CANDIDATE_GAIN] = height, gain - abs(gain) * outside / 16
 
 
 @inner_kernel

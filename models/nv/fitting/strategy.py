@@ -35,30 +35,31 @@ class Search:
 
     def solutions(self, problem: Problem) -> Iterator[tuple[Problem, np.ndarray]]:
         """After each of some ever wider searches, the problem as it proves to be, and its fits."""
-        problem, found = problem.without(_plain_spikes(problem)), []
-        for new in self._widening_searches(problem):
-            found += new
-            settled, rough = problem.with_likeliest_hyperfine(self._ranked(problem, found))
-            settled, rough = settled.with_caution(self._ranked(problem, [rough]))
-            yield settled, self._ranked(problem, [rough])
+        problem, rough = problem.without(_plain_spikes(problem)), []
+        for searches in self._widening_searches(problem):
+            found = [*rough, *(problem.explore(*each) for each in searches)]
+            # Without the isotope, once it is known, split axes would mimic its structure.
+            problem, best = problem.with_likeliest_hyperfine(self._ranked(problem, found))
+            rough = [self._ranked(problem, [best])]
+            cautious, best = problem.with_caution(rough[0])
+            yield cautious, self._ranked(problem, [best])
 
-    def _widening_searches(self, problem: Problem) -> Iterator[list[np.ndarray]]:
-        given = []
-        if len(self.given_mt):
-            given = [problem.explore(problem.candidates(self.given_mt), len(self.given_mt))]
+    def _widening_searches(self, problem: Problem) -> Iterator[list[tuple[np.ndarray, int]]]:
+        """Sets of candidates, each with how many of them to fit."""
+        given = [(problem.candidates(self.given_mt), len(self.given_mt))]
         if not self.everywhere:
             yield given
             return
         d_mhz = problem.guess[SPLITTING]
         proposed, sparse = problem.propose(d_mhz), _is_sparse(problem)
         if len(proposed) and not sparse:
-            yield [*given, problem.explore(proposed, QUICK_STARTS)]
+            yield [*given, (proposed, QUICK_STARTS)]
         samples = problem.candidates(_samples_mt(self.field_range or _shown_range(problem)))
-        wider = [problem.explore(fields, THOROUGH_STARTS) for fields in (proposed, samples)]
+        wider = [*given, (proposed, THOROUGH_STARTS), (samples, THOROUGH_STARTS)]
         if sparse:
-            yield given + wider
+            yield wider
         shifted = np.vstack([problem.propose(d_mhz + change) for change in D_CHANGES_MHZ])
-        yield [*given, *wider, problem.explore(shifted, THOROUGH_STARTS)]
+        yield [*([] if sparse else wider), (shifted, THOROUGH_STARTS)]
 
     def _ranked(self, problem: Problem, found: list[np.ndarray]) -> np.ndarray:
         """The rough fits (parameters, then cost) that are worth keeping, the likeliest first."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..fitting import layout
 from ..fitting.points import SpectrumPoints, step_mhz
-from ..fitting.problem import HYPERFINE_GAIN, Problem
+from ..fitting.problem import BLURRED_TRIPLET_MHZ, HYPERFINE_GAIN, Problem
 from ..fitting.search import sort_components
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT, resonances_mhz
 from .alternatives import is_promising
@@ -110,7 +110,8 @@ def _other_isotopes(fit: Fit) -> Iterator[Fit]:
         others = {"none", "14N", "15N"} - {fit.model.hyperfine} if fit.hwhm_mhz > 1 else ()
     else:
         is_shown = step_mhz(fit.model.points.freq_mhz) < HYPERFINE_SPAN_MHZ
-        others = ("14N", "15N") if is_shown and close.any() and fit.hwhm_mhz < 4 else ()
+        is_shown &= fit.hwhm_mhz < BLURRED_TRIPLET_MHZ
+        others = ("14N", "15N") if is_shown and close.any() else ()
         values[:D] -= 0.75 * np.linalg.pinv(normals[close]) @ gaps_mhz[close]
         values[WIDTHS + 1 : SHARE + 1] = prior.mean[WIDTHS + 1 : SHARE + 1]
         prior = prior._replace(cost=prior.cost + HYPERFINE_GAIN * fit.inflation)
@@ -128,7 +129,8 @@ def saturated(fit: Fit) -> list[Fit]:
     heights = per_line(fit.values - mean, HEIGHTS)
     overlap = np.diff(np.sort(fit.centres_mhz)).min() < PARTED * fit.hwhm_mhz
     sigmas = max(heights.std(), overlap * heights.mean() / 4) / math.sqrt(fit.noise_variance)
-    if step_mhz(fit.model.points.freq_mhz) < fit.hwhm_mhz or sigmas < SATURATED_SIGMAS:
+    is_known = fit.prior.is_calibrated or step_mhz(fit.model.points.freq_mhz) < fit.hwhm_mhz
+    if is_known or sigmas < SATURATED_SIGMAS:
         return []
     values, usual = fit.values.copy(), np.maximum(fit.prior.variances, SATURATED_VARIANCES)
     values[own] = mean[own] = mean[own] + WIDTH_BY_DEPTH * (values - mean)[HEIGHTS + 1 : WIDTHS]
