@@ -11,6 +11,7 @@ import diamonds
 import numpy as np
 from haim2024 import RIG_RANGE, SINGLE_MAGNITUDES_MT, load_high_field, load_single
 from lmfit.models import ConstantModel, LorentzianModel
+from stressed_diamonds import stressed_sweep
 
 from spinsky.devices.sim.nv.diamond import Diamond, NvSimulation
 from spinsky.models import Calibration, calibrate, estimate_field
@@ -144,7 +145,7 @@ def hard():
     transverse = functools.partial(diamonds.uneven_diamond, transverse=True)
     cases = {
         "depth/noise 5, 150 points": lambda: swept(200, 150, diamonds.even_diamond, 5),
-        "uneven, 60 points": lambda: swept(200, 60, diamonds.uneven_diamond, 50),
+        "uneven, 60 points": lambda: swept(600, 60, diamonds.uneven_diamond, 50),
         "a spike on a line, 60 points": lambda: outcomes(200, spiked, coarse_mhz),
         "stale calibration, 24 points": lambda: swept(150, 24, stale, 30, known=(rig, RIG_RANGE)),
         "lock-in, 240 points": lambda: outcomes(60, lock_in, fine_mhz),
@@ -152,6 +153,25 @@ def hard():
     }
     for name, case in cases.items():
         print(f"{name}: {tally(case())}")
+
+
+def stressed():
+    """The second generator, on seeds that the estimator was not developed on."""
+    counts = {"usual": 300, "strong": 80, "weak": 150, "[111]": 80, "[100]": 40}
+    for scene, count in (counts | {"one axis": 40, "zero": 20}).items():
+        misses_mt, sigmas = [np.empty((0, 3))], [np.empty((0, 3))]
+        for seed in range(10_000, 10_000 + count):
+            sweep = stressed_sweep(scene, seed)
+            estimate = estimate_field(sweep.freq_mhz, sweep.signal)
+            if estimate.ok:
+                misses_mt.append(np.abs(estimate.field_mt - np.sort(np.abs(sweep.field_mt))))
+                sigmas.append(misses_mt[-1] / estimate.field_errors_mt)
+        misses_mt, sigmas = np.vstack(misses_mt), np.vstack(sigmas)
+        print(
+            f"{scene}: {len(sigmas)} of {count} ok; 1σ covers "
+            f"{np.sum(sigmas < 1) / max(sigmas.size, 1):.1%}; those over 5σ are out by "
+            f"{np.sort(1e3 * misses_mt.max(axis=1)[sigmas.max(axis=1) > 5]).round()} µT"
+        )
 
 
 def linear_zeeman():
@@ -211,7 +231,8 @@ def speed(data):
 
 
 def main():
-    parts = {part.__name__: part for part in (uneven, even, hard, linear_zeeman, line_free, dwell)}
+    simulated = uneven, even, hard, stressed, linear_zeeman, line_free, dwell
+    parts = {part.__name__: part for part in simulated}
     parts = {"measured": lambda: measured(load_high_field()), **parts}
     parts["speed"] = lambda: speed(load_high_field())
     for name in sys.argv[1:] or parts:

@@ -117,7 +117,10 @@ def _too_few_lines(fit: Fit, informed: bool) -> str:
         return REASONS[MISSING_LINES]
     if not informed and (faint & faint[::-1] & swept).any():
         return "one axis is invisible, or else merged with another: give a range or a bias"
-    return "" if informed else _too_coarse(fit, missing=bool(np.any(faint & swept)))
+    missing = bool(np.any(faint & swept))
+    if not informed and (missing or fit.lines_outside > 1) and fit.inflation > IMPERFECT:
+        return "the fit is poor, and some of its lines are not seen: sweep further, or give a bias"
+    return "" if informed else _too_coarse(fit, missing)
 
 
 def _too_coarse(fit: Fit, missing: bool) -> str:
@@ -132,8 +135,6 @@ def _too_coarse(fit: Fit, missing: bool) -> str:
         return ""
     if fit.model.derivative and steps > 1.2:
         return "the steps are too coarse for a lock-in's lines: keep them below a half width"
-    if missing and fit.inflation > IMPERFECT:
-        return REASONS[MISSING_LINES]
     if steps < 1.5:
         return ""
     if missing:

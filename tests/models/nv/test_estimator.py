@@ -25,6 +25,7 @@ def test_errors_are_honest_in_any_direction():
     assert misses.mean() < 0.3
     assert 0.63 < np.mean(misses < [e.centre_errors_mhz for e in estimates if e.ok]) < 0.73
     assert 0.63 < np.mean(field_misses < [e.field_errors_mt for e in estimates if e.ok]) < 0.73
+    assert 0.55 < np.mean([abs(e.fwhm_mhz - 10) < e.fwhm_error_mhz for e in estimates]) < 0.8
 
 
 @given(st.floats(-12, 12), st.sampled_from([-1, 1]), st.floats(-1e3, 1e3), st.randoms())

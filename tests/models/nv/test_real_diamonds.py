@@ -10,7 +10,9 @@ from spinsky.models import Calibration, FieldRange, calibrate, estimate_field
 from spinsky.models.nv.fitting.points import checked_points
 from spinsky.models.nv.refining.model import Model, evaluate
 
-made = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/diamonds.py")))
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+made = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "diamonds.py")))
+stressed_sweep = runpy.run_path(str(BENCHMARKS / "stressed_diamonds.py"))["stressed_sweep"]
 FREQ_MHZ = made.sweep_mhz(240)
 STRAIN_MHZ = np.array([0.9, -0.4, 0.1, -0.6])
 UNEVEN = made.Diamond(
@@ -70,6 +72,23 @@ def test_strain_between_merged_lines_is_not_taken_for_a_field(field_mt):
     estimate = estimate_field(FREQ_MHZ, measure(diamond))
     assert estimate.ok
     assert sigmas(estimate, diamond).max() < 5
+
+
+@pytest.mark.parametrize(
+    "case",
+    [("weak", 15), ("[111]", 18), ("weak", 172), ("weak", 195)],
+    ids=["hyperfine is no splitting", "nor along [111]", "a warm diamond", "a cold one"],
+)
+def test_a_diamond_with_a_nucleus_and_stress_gives_its_field(case):
+    sweep = stressed_sweep(*case)
+    estimate = estimate_field(sweep.freq_mhz, sweep.signal)
+    assert estimate.ok
+    assert sigmas(estimate, sweep).max() < 5
+
+
+@pytest.mark.parametrize("seed", [3, 15])
+def test_neither_hyperfine_structure_nor_a_spike_stands_in_for_other_axes(seed):
+    assert not estimate_field(*stressed_sweep("one axis", seed)[:2]).ok
 
 
 def test_a_calibration_keeps_widths_and_strain_and_is_the_reference_for_temperature():
