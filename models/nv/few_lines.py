@@ -14,6 +14,8 @@ from .one_axis import D_ERROR_MHZ, D_LATITUDE_MHZ, STRAIN_REACH_MHZ, one_axis
 
 # A bias that moves lines by less than this counts as zero field.
 ZERO_FIELD_MHZ = 0.3
+# The nitrogen's nucleus alone gives a doublet with such a half splitting: E is then within 3σ of 0.
+HYPERFINE_MHZ = 1.4, 2.3
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ def estimate_axis(
     error_mhz = float(np.linalg.norm(errors_mhz) / len(errors_mhz))
     if abs(middle_mhz - d_mhz) < 2 * D_LATITUDE_MHZ and half_split_mhz < STRAIN_REACH_MHZ:
         if half_split_mhz and not bias_mhz > ZERO_FIELD_MHZ:
-            doublet = {"e_mhz": half_split_mhz, "e_error_mhz": error_mhz}
+            may_be_hyperfine = HYPERFINE_MHZ[0] < half_split_mhz < HYPERFINE_MHZ[1]
+            e_error_mhz = max(error_mhz, may_be_hyperfine * half_split_mhz / 3)
+            doublet = {"e_mhz": half_split_mhz, "e_error_mhz": e_error_mhz}
             return AxisEstimate(True, "", d_mhz=middle_mhz, d_error_mhz=error_mhz, **doublet)
         # A lone line near D could as well belong to an axis that lies across a strong field.
         if bias_mhz <= ZERO_FIELD_MHZ:

@@ -23,8 +23,6 @@ MERGED, UNRESOLVED_SIGMAS = 1.0, 3.0
 SIZE = TRANSVERSE_STRAIN  # the field, D and the strain come before it
 # A field is usually this near its bias, but the prior has long tails.
 NEAR_BIAS_MT = 0.5
-# Most sweeps are made to hold all their lines, and a false field often hides some beyond them.
-OUTSIDE_COST = 5.0
 SLICES, MOST_PARTS, SLICED_COST, NEGLIGIBLE_COST = 10, 60, 12.0, 18.0
 
 
@@ -71,8 +69,7 @@ class Posterior:
 
 def _costs(fits: list[Fit], search: Search, bias_mt: np.ndarray | None) -> np.ndarray:
     fields_mt = np.array([fit.values[:D] for fit in fits])
-    costs = [fit.cost + OUTSIDE_COST * min(fit.lines_outside, 2) for fit in fits]
-    costs = costs + search.outside_cost(fields_mt)
+    costs = [fit.cost for fit in fits] + search.outside_cost(fields_mt)
     if bias_mt is not None:
         apart_mt = sorted_image_mt(fields_mt) - sorted_image_mt(bias_mt)
         costs += 5 * np.log1p(np.sum(apart_mt**2, axis=1) / NEAR_BIAS_MT**2)
