@@ -24,14 +24,15 @@ def fill_resonances(
 
 @kernel
 def gaussian(squared: np.float32) -> np.float32:
-    """2 ** -squared to within 1e-6, in plain arithmetic: a call to exp stops a loop vectorising."""
+    """2 ** -squared to within 1e-5, in plain arithmetic: a call to exp stops a loop vectorising."""
     x = min(squared, np.float32(23)) * np.float32(-LN2 / 16)
-    tail = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * np.float32(1 / 120))
-    root = ONE + x * (ONE + x * (np.float32(1 / 2) + x * tail))
+    root = ONE + x * (
+        ONE + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24)))
+    )
     root *= root
     root *= root
     root *= root
-    return root * root if squared < np.float32(23) else np.float32(0)
+    return root * root
 
 
 @kernel

@@ -169,7 +169,9 @@ def subtract_line(
         centre, per_hwhm = centre_mhz + np.float32(offsets_mhz[index % count]), ONE / hwhm_mhz
         for point in range(len(residual)):
             distance = (freq_mhz[point] - centre) * per_hwhm + swing
-            lorentz, gauss = ONE / (ONE + distance * distance), gaussian(distance * distance)
+            # Squared, the Gaussian is exact enough to differentiate, and its floor is negligible.
+            root = gaussian(np.float32(0.5) * distance * distance)
+            lorentz, gauss = ONE / (ONE + distance * distance), root * root
             weight = part * weights[point]
             curve = weight * (share * lorentz + (ONE - share) * gauss)
             fall = share * lorentz * lorentz + (ONE - share) * LN2 * gauss

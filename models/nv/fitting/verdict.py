@@ -119,7 +119,7 @@ def _line_depth(model: Model, values: np.ndarray) -> float:
     hwhm, offsets, total = math.exp(values[LOG_HWHM]), model.offsets_mhz, 0.0
     for offset in offsets:
         total += profile(np.float32((offset - offsets[0]) / hwhm), np.float32(values[SHARE]))
-    return mean_height(model, values) * total / len(offsets)
+    return mean_height(model, values) * float(total) / len(offsets)
 
 
 @bare_kernel

@@ -68,10 +68,10 @@ def unexplained(fit: Fit) -> str:
     if not gain > LEAST_GAIN or fit.hwhm_mhz > WIDEST_HWHM_MHZ:
         return REASONS[NO_RESONANCE if fit.inflation < 3 else MISFIT]
     depth = min(per_line(fit.values, HEIGHTS).mean(), np.abs(fit.jacobian[HEIGHTS]).max())
-    points = fit.model.points.freq_mhz, weight, weight * fit.residual
-    noise = fit.noise_variance, fit.freedom, fit.inflation
+    points = np.array([fit.model.points.freq_mhz, weight, weight * fit.residual], np.float32)
+    line, noise = (depth, fit.hwhm_mhz), (fit.noise_variance, fit.freedom, fit.inflation)
     is_usual = LOWEST_D_MHZ < fit.values[D] < HIGHEST_D_MHZ
-    if not is_usual or leaves_a_feature(*np.float32(points), depth, fit.hwhm_mhz, *noise):
+    if not is_usual or leaves_a_feature(points[0], points[1], points[2], *line, *noise):
         return REASONS[MISFIT]
     credit = CALIBRATED_CREDIT * (fit.prior.is_calibrated and len(fit.kept) <= FEW_POINTS)
     if not margin_over_drift(fit) + credit > LEAST_DRIFT_MARGIN:
