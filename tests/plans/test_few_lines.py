@@ -139,5 +139,5 @@ def test_a_scan_of_an_uneven_diamond_gives_its_field_and_strain(lab_with):
 def test_an_ensemble_is_tracked_with_honest_errors(lab_with, diamond):
     lab = lab_with(diamond)
     lab.truth["nv"].extra_field_mt = lambda time_s: np.outer(np.sin(time_s), (0.01, 0.02, 0))
-    _, record, truth_mt = track(lab, 2.4, windows_mhz=[(2620, 3140)])
+    _, record, truth_mt = track(lab, 2.8, windows_mhz=[(2620, 3140)])
     assert_honest(record.field_mt[record.locked], truth_mt, record.field_errors_mt[record.locked])
