@@ -10,8 +10,6 @@ from bluesky.utils import InvalidCommand, Msg, MsgGenerator
 from ...files.start_document import measurement_of, notes_of
 
 READ_COMMAND = "read_run"
-# A setting that is read back, such as a temperature, wanders by about this much.
-_SAME_SETTING = {"rel_tol": 0.005, "abs_tol": 0.002}
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,16 @@ class EarlierRun:
             f"{setting} was {was:g} and is {value:g}"
             for setting, was in then["held"].items()
             if was is not None and math.isfinite(was)  # One that is not in force reads NaN.
-            if not math.isclose(was, value := now["held"].get(setting, math.nan), **_SAME_SETTING)
+            if not _is_same(setting, was, value := now["held"].get(setting, math.nan))
         ]
         if changed:
             raise ValueError(f"to go on from {name}, set the rig as it was: {'; '.join(changed)}")
+
+
+def _is_same(setting: str, was: float, value: float) -> bool:
+    """A read-back wanders a little, even about zero. But 2 ms or 2 mW is no small change."""
+    abs_tol = 1e-6 if setting.endswith(("_s", "_w")) else 0.002
+    return math.isclose(was, value, rel_tol=0.005, abs_tol=abs_tol)
 
 
 def read_run(run: int | str, kind: str, *streams: str) -> MsgGenerator[EarlierRun]:

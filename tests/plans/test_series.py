@@ -141,6 +141,11 @@ def test_a_series_that_died_is_finished_in_another_process(tmp_path):
         with pytest.raises(ValueError, match="mw_power_dbm was 2 and is 0"):
             lab.RE(coil_series(lab.nv, resume=2))
         lab.RE(mv(lab.nv.source.power_dbm, 2))
+        exposure_s = lab.nv.detector.exposure_s.get()
+        lab.nv.detector.exposure_s.put(exposure_s + 0.001)
+        with pytest.raises(ValueError, match="exposure_s was"):
+            lab.RE(coil_series(lab.nv, resume=2))
+        lab.nv.detector.exposure_s.put(exposure_s)
         with pytest.raises(ValueError, match="run 2 had values"):
             lab.RE(series(lab.nv, raster_odmr, {"coils.z": [0, 1]}, QUICK, resume=2))
         table = lab.RE(coil_series(lab.nv, resume=2)).plan_result.table
