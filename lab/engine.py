@@ -143,8 +143,11 @@ class LabEngine(RunEngine):
                 )
 
     async def _set(self, msg: Msg) -> Any:
-        if limits := self.limits.get(msg.obj):
-            check_within(msg.obj.name, msg.args[0], limits)
+        moves = {msg.obj: msg.args[0]} if msg.args else {}
+        if hasattr(msg.obj, "RealPosition") and isinstance(axes := moves.get(msg.obj), dict):
+            moves = {getattr(msg.obj, name): axes[name] for name in axes}  # Bluesky merges them.
+        for device in moves.keys() & self.limits.keys():
+            check_within(device.name, moves[device], self.limits[device])
         return await super()._set(msg)
 
     def _status_object_completed(self, ret: Any, fut: asyncio.Future, pardon_failures: Any) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from bluesky.plan_stubs import mv, null, rd
+from ophyd import Component, PseudoPositioner, PseudoSingle, SoftPositioner
 from ophyd.utils import LimitError
 
 from spinsky.devices.errors import InstrumentError
@@ -34,6 +35,25 @@ class Done:
 def nothing(run):
     yield from null()
     return Done()
+
+
+class Doubler(PseudoPositioner):
+    x, y = Component(PseudoSingle), Component(PseudoSingle)
+    motor = Component(SoftPositioner, init_pos=0)
+
+    def forward(self, pseudo):
+        return self.RealPosition(2 * self.PseudoPosition(*pseudo).x)
+
+    def inverse(self, real):
+        return self.PseudoPosition(self.RealPosition(*real).motor / 2, 0)
+
+
+def test_the_limits_hold_for_pseudo_axes_that_move_together(lab_from):
+    lab = lab_from(f'[devices.arm]\ndevice = "{__name__}:Doubler"\nlimits.x = [-1, 1]')
+    lab.RE(mv((arm := lab.devices["arm"]).x, 1, arm.y, 0))
+    with pytest.raises(LimitError, match="arm_x: 3 is outside"):
+        lab.RE(mv(arm.x, 3, arm.y, 0))
+    assert arm.motor.position == 2
 
 
 def test_they_are_named_moved_and_recorded(lab_from):
