@@ -40,6 +40,7 @@ def doctor(
 ) -> None:
     """Check a rig file and identify each instrument, without enabling any output."""
     from ...devices.own import importable
+    from ...devices.sim.stand_ins import standing_in
     from ..benches import open_stations
     from ..rig_file import read_rig_file
 
@@ -54,7 +55,8 @@ def doctor(
             for table, probe in station.settings.probes(station.bench).items()
         ]
     for name, device in rig_file.devices.items():
-        passed.append(_report(f"devices.{name}", partial(importable, device), device))
+        used = standing_in(device) if rig_file.simulation else device
+        passed.append(_report(f"devices.{name}", partial(importable, used), device))
     if not all(passed):
         raise typer.Exit(1)
 

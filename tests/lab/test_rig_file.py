@@ -136,6 +136,11 @@ def test_the_doctor_reports_every_instrument_and_enables_nothing(tmp_path):
     assert b"".join(synth.received) == b"+v1v2C0C?i?+v1v0"
 
 
+def test_the_doctor_imports_no_further_device_of_a_simulation(tmp_path):
+    (rig := tmp_path / "rig.toml").write_text(f'{SMALLEST}[devices.stage]\ndevice = "absent:stage"')
+    assert CliRunner().invoke(app, ["doctor", "--rig", str(rig)]).exit_code == 0
+
+
 def test_a_calibration_alone_applies_to_the_default_simulated_rig(lab_from, tmp_path):
     calibration = Calibration([-0.02] * 8, hwhm_mhz=4, noise=1e-3, baseline=1)
     calibration.save(tmp_path / "diamond.json")
