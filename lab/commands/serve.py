@@ -1,5 +1,6 @@
 """`spinsky serve`: the archive as a Tiled server."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -26,10 +27,13 @@ def serve(
     # Not in the archive, whose copies and backups would carry the key along.
     key_file = key_file or user_config_path("spinsky", appauthor=False) / "tiled_api_key"
     read_only = key_file.with_name(f"{key_file.name}_read_only")
-    keys = [read_or_make_key(key_file), read_or_make_key(read_only)]
+    keys = [read_or_make_key(key_file)]
+    with suppress(OSError):  # The key may lie in a folder that cannot be written.
+        keys.append(read_or_make_key(read_only))
+    for_readers = "Give readers the key in" if keys[1:] else "For a reader's key, put one in"
 
     def announce(url: str) -> None:
-        print(f"Serving the archive at {url}\nGive readers the key in {read_only}")
+        print(f"Serving the archive at {url}\n{for_readers} {read_only}")
         print(f"The key in {key_file} also writes and deletes received runs", flush=True)
 
     serve_archive(existing_archive_folder(archive, rig), host, port, keys, announce)

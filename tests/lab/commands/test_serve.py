@@ -1,6 +1,7 @@
 import os
 import subprocess
 from contextlib import closing
+from unittest import mock
 
 import httpx2
 import psutil
@@ -9,6 +10,7 @@ from tiled.client import from_uri
 
 from spinsky.archive import Archive
 from spinsky.archive.serving.server import read_or_make_key
+from spinsky.lab.commands.serve import serve
 from support.archived_runs import Run
 from support.servers import LOOPBACK, SPINSKY, UNDER_WINE, free_port, server
 
@@ -53,6 +55,17 @@ def test_a_scan_is_shared_as_it_runs_on_loopback_with_a_key_that_is_never_shown(
     assert url in log.read_text()
     assert key not in log.read_text() and read_key not in log.read_text()
     assert os.name != "posix" or key_file.stat().st_mode & 0o077 == 0
+
+
+def test_a_key_in_a_folder_that_cannot_be_written_is_served_alone(tmp_path):
+    (key_file := tmp_path / "key").write_text(key := "k" * 16)
+    Archive(tmp_path).close()
+    with (
+        mock.patch("spinsky.archive.serving.server.serve_archive") as serving,
+        mock.patch("pathlib.Path.touch", side_effect=PermissionError),
+    ):
+        serve(key_file=key_file, archive=tmp_path)
+    assert serving.call_args.args[3] == [key]
 
 
 def test_a_weak_key_is_refused(tmp_path):
