@@ -181,14 +181,14 @@ def test_a_silent_instrument_holds_up_no_other(lab):
 
 
 def test_a_signal_in_the_middle_of_an_exchange_turns_that_laser_off_too(lab_from):
-    seen = []
-    with handled_by(signal.SIGTERM, lambda *_: seen.append(left_on())):
+    seen, number = [], getattr(signal, "SIGHUP", signal.SIGTERM)  # As from a closed terminal.
+    with handled_by(number, lambda *_: seen.append(left_on())):
         lab = lab_from("[simulation]")
         left_on, sprout = everything_on(lab), lab.nv.bench.emulators["sprout"]
 
         def interrupted(data):
             del sprout.respond
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
             return sprout.respond(data)
 
         sprout.respond = interrupted
