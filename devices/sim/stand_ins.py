@@ -1,5 +1,6 @@
 """What takes the place of a lab's own devices in a simulation, so that no hardware moves."""
 
+import logging
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,8 @@ from ..roles import Entry, RigSettings
 from ..settings import OwnDevice
 from .nv.optics import LASER_W
 from .opm.species import filled_with
+
+log = logging.getLogger(__name__)
 
 Own = TypeVar("Own", bound=OwnDevice)
 
@@ -57,9 +60,17 @@ class StandIn(Signal):
 
 def standing_in(own: Own, values: dict[str, float] | None = None, **keys: Any) -> Own:
     """The table of a device, naming a `StandIn` whose parts have these values at first."""
+    if own.simulated:
+        return own
+    _announce(own)
     named = {"name": own.arguments["name"]} if "name" in own.arguments else {}
     changes = {"device": f"{__name__}:StandIn", "arguments": named | (values or {})}
-    return own if own.simulated else own.model_copy(update=changes | keys)
+    return own.model_copy(update=changes | keys)
+
+
+def _announce(own: OwnDevice) -> None:
+    remedy = "If it moves no hardware, put `simulated = true` beside it to use it."
+    log.warning("A stand-in takes the place of %s in this simulation. %s", own.device, remedy)
 
 
 def with_stand_ins(settings: RigSettings, physics: Any) -> Any:
@@ -72,6 +83,7 @@ def with_stand_ins(settings: RigSettings, physics: Any) -> Any:
 
 def _replaced(entry: Any, rig: Any, physics: Any) -> Entry:
     if (thermometer := getattr(entry, "own_thermometer", None)) and not thermometer.simulated:
+        _announce(thermometer)
         thermocouple = {"daq": "Own", "polynomial_c": (0.0, 100.0)}
         return entry.model_validate(
             dict(entry) | {"own_thermometer": None, "thermocouple": thermocouple}
@@ -80,6 +92,7 @@ def _replaced(entry: Any, rig: Any, physics: Any) -> Entry:
         return entry
     for role, table in _EMULATED.items():
         if isinstance(entry, role):
+            _announce(own)
             shared = {key: getattr(entry, key) for key in role.model_fields}
             if role is DetectorSettings:
                 shared |= {"exposure_s": dict(entry)["exposure_s"]}
