@@ -34,7 +34,7 @@ def healthy_ovens():
 
 def random_ovens(count=100):
     """Between those corners. No threshold was chosen on these."""
-    rng = np.random.default_rng(22)
+    rng = np.random.default_rng(23)
     while count:
         ends = {key: np.add([each[0], each[-1]], 1e-3) for key, each in RANGES.items()}
         oven = {key: float(np.exp(rng.uniform(*np.log(each)))) for key, each in ends.items()}

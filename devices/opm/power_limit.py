@@ -31,6 +31,8 @@ _SAG_K = 10.0
 _STRONGEST_OVEN = 2.0
 # It earns more this slowly, for so many periods after its reading last moved.
 _EARNED_K_PER_S, _EARNING_PERIODS = 0.08, 200
+# A warm oven sags and turns back once. A stuck reading may wander, so later turns need this much.
+_TURN_K = 2.0
 # Nearer to the room, its unknown temperature would spoil the fit.
 _WARM_C = 50.0
 # Losses grow faster than the temperature, so the fit forgets what it saw this much lower down.
@@ -116,6 +118,7 @@ class PowerLimit:
         self._powers: deque[float] = deque(maxlen=_WINDOW)
         self._held, self._stalled_k_s, self._stalled_at_c = 0, 0.0, math.nan
         self._moved_to_c, self._highest_c, self._earning = math.nan, -math.inf, 0
+        self._moved_k, self._turns = math.nan, 0
 
     @property
     def stalled(self) -> bool:
@@ -158,8 +161,12 @@ class PowerLimit:
         followed_c = min(needed_c, self._earned_c + rate * PERIOD_S, self._limit_c)
         self._earned_c = max(self._earned_c, followed_c)
         self._earning, self._highest_c = self._earning - 1, max(self._highest_c, recent_c)
-        if not abs(moved_k := recent_c - self._moved_to_c) < _RISE_K:
-            self._moved_to_c, self._earning = recent_c, _EARNING_PERIODS * math.isfinite(moved_k)
+        moved_k = recent_c - self._moved_to_c
+        turns = self._turns + (moved_k * self._moved_k < 0)
+        if not abs(moved_k) < (_TURN_K if turns > max(self._turns, 1) else _RISE_K):
+            self._turns = turns
+            self._moved_to_c, self._moved_k = recent_c, moved_k
+            self._earning = _EARNING_PERIODS * math.isfinite(moved_k)
         is_earning = (
             self._earning > 0
             and self.implied_c > self._limit_c - 1

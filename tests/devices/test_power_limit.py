@@ -43,6 +43,13 @@ def test_also_if_it_fails_before_or_during_the_warm_up(fault, seconds):
     assert oven.hottest_c < 155
 
 
+def test_a_stuck_thermometer_that_wanders_does_not_pass_for_a_warm_but_weak_oven():
+    oven = Oven(cell_c=119)
+    oven.heater.regulate(120)
+    assert oven.fail("stuck at 119 °C, wandering") < math.inf
+    assert oven.hottest_c < 155
+
+
 @pytest.mark.parametrize("seconds", [0, 15])
 def test_an_oven_far_stronger_than_its_rig_file_survives_a_stuck_thermometer(seconds):
     oven = Oven(rise_k=320)

@@ -13,6 +13,7 @@ from spinsky.devices.sim.opm import SIMULATED_OPM
 FAULTS = {
     "stuck at 119.9 °C": lambda cell_c, seconds: 119.9,
     "stuck at 117 °C": lambda cell_c, seconds: 117.0,
+    "stuck at 119 °C, wandering": lambda cell_c, seconds: 119 + 0.5 * math.sin(seconds / 30),
     "stuck at 25 °C": lambda cell_c, seconds: 25.0,
     "detached": lambda cell_c, seconds: 22 + (cell_c - 22) * math.exp(-seconds / 100),
     "loose, reading half the rise": lambda cell_c, seconds: 22 + (cell_c - 22) / 2,
