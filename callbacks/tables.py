@@ -8,7 +8,7 @@ from .hints import hinted_fields
 from .printing import say
 from .views import declared_view
 
-_VALUE_WIDTH = 78
+_TABLE_WIDTH, _LEAST_VALUE_WIDTH = 100, 40
 _MOST_COLUMNS = 6
 _ALL_ROWS_UP_TO = 30
 _ROW_GAP_S = 1.0
@@ -24,10 +24,10 @@ def _heading(run: RunFollower) -> str:
 def table_text(lines: list[Line]) -> str:
     """Names in one column, values and units in the other."""
     width = max(len(line.name) for line in lines)
-    texts = []
+    texts, room = [], max(_TABLE_WIDTH - width - 4, _LEAST_VALUE_WIDTH)
     for name, value, units in lines:
         unbroken = f"{value}\xa0{units}".replace(" ± ", "\xa0±\xa0")
-        folded = f"\n{'':{width + 4}}".join(textwrap.wrap(unbroken, _VALUE_WIDTH))
+        folded = f"\n{'':{width + 4}}".join(textwrap.wrap(unbroken, room))
         texts.append(f"  {name:{width}}  {folded}".replace("\xa0", " ").rstrip())
     return "\n".join(texts)
 

@@ -171,8 +171,8 @@ def fit_linearity(field_nt: ArrayLike, volts: ArrayLike, tolerance: float = 0.01
     draws = np.random.default_rng(0).multivariate_normal(fit.x, covariance, _DRAWS, "ignore")
     grid = np.geomspace(1e-3, 1, 2000)
     reading = np.array([line(grid, 0, 0, 1, *each[3:]) for each in (fit.x, *draws)])
-    beyond = np.array([abs(reading / grid - 1) > tolerance, np.diff(reading, append=np.inf) < 0])
-    ranges_nt = np.where(beyond.any(axis=2), reach * grid[beyond.argmax(axis=2)], nan)
+    excesses = abs(reading / grid - 1) - tolerance, -np.gradient(reading, grid, axis=1)
+    ranges_nt = reach * np.array([[_first_zero(grid, row) for row in each] for each in excesses])
     (range_nt, turning_nt), errors_nt = ranges_nt[:, 0], ranges_nt[:, 1:].std(axis=1)
     reason = ""
     if not np.isfinite(range_nt):
@@ -191,3 +191,11 @@ def fit_linearity(field_nt: ArrayLike, volts: ArrayLike, tolerance: float = 0.01
         ok=not reason,
         reason=reason,
     )
+
+
+def _first_zero(x: np.ndarray, y: np.ndarray) -> float:
+    """Where `y` first turns positive, between the points so that its scatter is not rounded off."""
+    if not (y > 0).any():
+        return nan
+    near = slice(max((first := int(np.argmax(y > 0))) - 1, 0), first + 1)
+    return float(np.interp(0, y[near], x[near]))

@@ -94,8 +94,7 @@ def sweep(
         request = fields_nt[first : first + BLOCK_POINTS], modulation, hwhm_nt
         time_s, columns = yield from sensing(opm, opm.sensor.sweep, request)
         yield from run.record_rows(stream, time_s, **columns, sweep=number)
-    rows = run.streams[stream]
-    return {key: column[rows["sweep"] == number] for key, column in rows.items()}
+    return {key: column[-len(fields_nt) :] for key, column in run.streams[stream].items()}
 
 
 def may_play(opm: OpmRig, run: Run, modulation: Modulation) -> MsgGenerator[bool]:

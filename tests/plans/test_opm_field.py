@@ -180,6 +180,7 @@ def test_the_linear_range_is_the_cells(lab, nulled):
         shortfall = 1 - line(found.linear_range_nt) / found.linear_range_nt / (10 * line(0.1))
         assert 100 * shortfall == pytest.approx(found.tolerance_percent, rel=0.06)
     assert line(result.turning_nt) > max(line(each * result.turning_nt) for each in (0.93, 1.07))
+    assert 1e-5 < result.turning_error_nt / result.turning_nt < 0.01
 
 
 @pytest.mark.parametrize(
