@@ -165,8 +165,8 @@ def _other_fourth_axes(fit: Fit) -> Iterator[np.ndarray]:
     """Three axes allow the fourth four places. If it is faint or hidden, any may be right."""
     heights, centres_mhz = per_line(fit.values, HEIGHTS), fit.centres_mhz
     apart_mhz = np.abs(centres_mhz[:, None] - centres_mhz) + np.diag([np.inf] * 8)
-    unseen = (heights < WEAK * heights.mean()) | (apart_mhz.min(axis=1) < 2 * fit.hwhm_mhz)
-    unseen |= ~fit.is_swept
+    merged = apart_mhz.min(axis=1) < max(2 * fit.hwhm_mhz, HYPERFINE_SPAN_MHZ)
+    unseen = (heights < WEAK * heights.mean()) | merged | ~fit.is_swept
     along_mt, tried = AXES @ fit.values[:D], [fit.values[:D]]
     for axis, signs in product(np.flatnonzero(unseen[:4] & unseen[:3:-1]), np.eye(3) * -2 + 1):
         others = np.arange(4) != axis
@@ -182,7 +182,7 @@ def _other_fourth_axes(fit: Fit) -> Iterator[np.ndarray]:
             values[:STRAIN] = *field_mt, fit.values[D] + shift_mhz
             values[STRAIN:HEIGHTS] = fit.prior.mean[STRAIN:HEIGHTS]
             for line in (axis, 7 - axis):
-                if apart_mhz[line].min() < 2 * fit.hwhm_mhz:
+                if merged[line]:
                     moved[apart_mhz[line].argmin()] += heights[line]
                 moved[line] = 0.1 * heights.mean()
             values[HEIGHTS:WIDTHS] = from_per_line(moved)

@@ -62,7 +62,7 @@ class Posterior:
             covariance + np.outer(unresolved, unresolved),
             near @ centres_mhz,
             np.sqrt(chances @ (moves_mhz**2 + errors_mhz**2) + (gradients @ unresolved) ** 2),
-            float(chances @ (1 - np.prod(1 - beyond, axis=1))),
+            float(chances @ beyond.max(axis=1)),
             float(chances @ far),
         )
 

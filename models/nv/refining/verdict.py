@@ -46,7 +46,7 @@ LEAST_DRIFT_MARGIN, LEAST_STEP_MARGIN = 12.0, 3.0
 # Drift is free to choose the level and the size that a calibration foretold of the lines. The
 # few points of an adaptive scan need that counted; see `drifting` in benchmarks/adaptive.py.
 CALIBRATED_CREDIT, FEW_POINTS = 12.0, 16
-LARGEST_MISS_CHANCE, LARGEST_RIVAL_CHANCE = 0.05, 0.01
+LARGEST_MISS_CHANCE, LARGEST_RIVAL_CHANCE = 0.04, 0.01
 
 
 def objection(posterior: Posterior, informed: bool) -> str:
@@ -110,7 +110,7 @@ def _too_few_lines(fit: Fit, informed: bool) -> str:
     # Two resonances could as well be those of a single axis; a hidden line, or an unusual D,
     # excuses too much.
     excused = (swept & faint).any() or abs(fit.values[D] - fit.prior.mean[D]) > UNUSUAL_D_MHZ
-    needed = 6 if excused else 1 if informed else 3
+    needed = 6 if excused else 1 if informed else 5 if fit.lines_outside else 3
     if len(seen) < (3 if informed else 5) or resonances < needed:
         return f"too few resonances ({resonances}) are seen to fix a vector field"
     if np.count_nonzero(faint & swept) > 2:
@@ -118,8 +118,10 @@ def _too_few_lines(fit: Fit, informed: bool) -> str:
     if not informed and (faint & faint[::-1] & swept).any():
         return "one axis is invisible, or else merged with another: give a range or a bias"
     missing = bool(np.any(faint & swept))
-    if not informed and (missing or fit.lines_outside > 1) and fit.inflation > IMPERFECT:
-        return "the fit is poor, and some of its lines are not seen: sweep further, or give a bias"
+    interleaved = 4 * hwhm_mhz < HYPERFINE_SPAN_MHZ and gaps_mhz.min() < HYPERFINE_SPAN_MHZ + 1
+    hidden = missing or interleaved or fit.lines_outside > 1
+    if hidden and fit.inflation > IMPERFECT and not informed:
+        return "the fit is poor, and some of its lines are hidden: sweep further, or give a bias"
     return "" if informed else _too_coarse(fit, missing)
 
 

@@ -76,7 +76,7 @@ def test_strain_between_merged_lines_is_not_taken_for_a_field(field_mt):
 
 @pytest.mark.parametrize(
     "case",
-    [("weak", 15), ("[111]", 18), ("weak", 172)],
+    [("weak", 15), ("[111]", 18), ("weak", 94)],
     ids=["hyperfine is no splitting", "nor along [111]", "a warm diamond"],
 )
 def test_a_diamond_with_a_nucleus_and_stress_gives_its_field(case):
