@@ -38,6 +38,7 @@ LARGEST_STRAIN_MHZ = 4.5
 SIDEBAND_DEPTH = 0.3  # of one axis's line, though several axes may add to one sideband
 COARSEST_STEPS = 5.0  # half widths, with nothing known
 IMPERFECT = 1.5  # the inflation of a fit that plainly misses something
+SEEN_SIGMAS = 2.5
 # Searching noise for the best field gains up to about this much in χ².
 LEAST_GAIN = 52.0
 # Set by benchmarks/estimator.py: the margins by its line-free traces, and the chances by its even
@@ -96,7 +97,10 @@ def is_faint(fit: Fit) -> np.ndarray:
 def _too_few_lines(fit: Fit, informed: bool) -> str:
     """Four parameters can fit almost any four peaks, so a field needs more to confirm it."""
     hwhm_mhz, faint, swept = fit.hwhm_mhz, is_faint(fit), fit.is_swept
-    seen = np.sort(fit.centres_mhz[swept & ~faint])
+    # A fit finds low lines in any noise, and they confirm nothing.
+    points = max(1.5 * hwhm_mhz / step_mhz(fit.model.points.freq_mhz), 1)
+    sigmas = per_line(fit.values, HEIGHTS) * math.sqrt(points / fit.noise_variance)
+    seen = np.sort(fit.centres_mhz[swept & ~faint & (sigmas > SEEN_SIGMAS)])
     gaps_mhz = np.diff(seen, prepend=-np.inf)
     # Lines any closer may be the hyperfine components of one.
     least_mhz = HYPERFINE_SPAN_MHZ if fit.model.hyperfine == "none" else 3.3
@@ -118,7 +122,9 @@ def _too_few_lines(fit: Fit, informed: bool) -> str:
     if not informed and (faint & faint[::-1] & swept).any():
         return "one axis is invisible, or else merged with another: give a range or a bias"
     missing = bool(np.any(faint & swept))
-    interleaved = 4 * hwhm_mhz < HYPERFINE_SPAN_MHZ and gaps_mhz.min() < HYPERFINE_SPAN_MHZ + 1
+    interleaved = (
+        4 * hwhm_mhz < HYPERFINE_SPAN_MHZ and gaps_mhz.min(initial=np.inf) < HYPERFINE_SPAN_MHZ + 1
+    )
     hidden = missing or interleaved or fit.lines_outside > 1
     if hidden and fit.inflation > IMPERFECT and not informed:
         return "the fit is poor, and some of its lines are hidden: sweep further, or give a bias"

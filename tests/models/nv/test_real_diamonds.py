@@ -86,8 +86,8 @@ def test_a_diamond_with_a_nucleus_and_stress_gives_its_field(case):
     assert sigmas(estimate, sweep).max() < 5
 
 
-@pytest.mark.parametrize("seed", [3, 15])
-def test_neither_hyperfine_structure_nor_a_spike_stands_in_for_other_axes(seed):
+@pytest.mark.parametrize("seed", [3, 15, 30035])
+def test_hyperfine_structure_spikes_and_noise_are_no_other_axes(seed):
     assert not estimate_field(*stressed_sweep("one axis", seed)[:2]).ok
 
 
