@@ -1,6 +1,8 @@
 """The names that an IPython session or the queue server's worker starts with."""
 
+import inspect
 import os
+import textwrap
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
@@ -73,6 +75,8 @@ def greet(lab: Lab, shell: Any) -> None:
         }
     )
     kind = "simulated" if lab.RE.md["simulated"] else "connected"
+    absent = {"nv", "opm"} - lab.rigs.keys()
+    suited = [name for name, plan in _plans().items() if _first_parameter(plan) not in absent]
     plan = "raster_odmr(nv, points=60)" if "nv" in lab.rigs else "characterise(opm)"
     plan = plan if lab.rigs else "count([detector])"
     print(
@@ -81,11 +85,15 @@ def greet(lab: Lab, shell: Any) -> None:
                 [f"{' and '.join(lab.rigs) or 'your own devices'} ({kind})", *lab.devices]
             ),
             archive=lab.archive.folder,
-            plans=", ".join(sorted(_plans())),
+            plans=textwrap.fill(", ".join(sorted(suited)), 90).replace("\n", "\n" + 9 * " "),
             name=plan.partition("(")[0],
             example=f'RE({plan}, sample="D7")',
         )
     )
+
+
+def _first_parameter(plan: Callable[..., Any]) -> str:
+    return next(iter(inspect.signature(plan).parameters))
 
 
 def _plans() -> dict[str, Any]:

@@ -26,7 +26,7 @@ _SHARE_IN_DOUBT = 3.0
 # exponent that is held. By chance a wrong form gets that far once in exp(χ²/2) runs at most. Half
 # will do with the exponent free, since the target error then takes longer and checks the form too.
 _FLOOR, _RULED_OUT = 0.25, 8.0
-_UNCHECKED = "the decay's form is not yet checked"
+_UNCHECKED = "the decay's form is not yet checked; measure for longer, or give its exponent"
 _LOCATED = 0.4  # the spread in the time constant's logarithm below which checks begin
 _MAX_EXPONENT_ERROR = 0.3  # of its logarithm, for the form to count as checked
 

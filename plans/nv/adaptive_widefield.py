@@ -22,7 +22,7 @@ from ..stubs.computing import IMAGING_ROUND_S
 from ..stubs.frames import FrameTaker
 from ..stubs.odmr import set_power
 from .frequencies import frequency_windows
-from .settings import CHOICES, known_to
+from .settings import CHOICES, known_to, power_used
 from .widefield import analyse_widefield, averaged_cube, step_if_in_doubt
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def adaptive_widefield(
     settings = known_to(nv, calibration, field_range, bias_mt, for_maps=True) | frames.settings
     settings |= {"freq_mhz": np.concatenate(windows), "expected_lab_time_s": max_time_s}
     settings["windows_mhz"] = np.array([window[[0, -1]] for window in windows])
-    settings["remove_drift"] = True
+    settings |= {"remove_drift": True, "power_dbm": power_used(nv, power_dbm)}
     powering, stage = set_power(nv, power_dbm), [nv.camera, nv.source]
     run = yield from begin(nv, x="freq_mhz", settings=settings, prepare=powering, stage=stage)
     scan = _Scan(run, frames, settings, target_ut, max_frames, max_time_s or math.inf)

@@ -45,11 +45,13 @@ def odmr_settings(
 ) -> dict[str, Any]:
     """The detector, its checked exposure, the power, and the frequencies that may be played."""
     dwell_s = nv.detector.checked_exposure_s(dwell_s)
-    used = {
-        "dwell_s": dwell_s,
-        "power_dbm": nv.source.power_dbm.get() if power_dbm is None else power_dbm,
-    }
+    used = {"dwell_s": dwell_s, "power_dbm": power_used(nv, power_dbm)}
     return {"detectors": [nv.detector.name], "freq_mhz": freq_mhz, **used}
+
+
+def power_used(nv: NvRig, power_dbm: float | None) -> float:
+    """The power that was asked for, or else the one that the source is set to."""
+    return nv.source.power_dbm.get() if power_dbm is None else power_dbm
 
 
 def search_settings(

@@ -19,7 +19,7 @@ from ..stubs.coil_steps import step_coils
 from ..stubs.frames import FrameTaker
 from ..stubs.odmr import set_power
 from .frequencies import blocks_of_sweeps, check_sweeps, frequency_windows
-from .settings import known_to
+from .settings import known_to, power_used
 
 if TYPE_CHECKING:
     from ...models.nv.frames import WidefieldResult
@@ -108,7 +108,7 @@ def widefield_odmr(
     axis_mhz = np.concatenate(windows)
     check_sweeps(1 if sweeps is None else sweeps, order, len(axis_mhz))
     settings = known_to(nv, calibration, field_range, bias_mt, for_maps=True) | frames.settings
-    settings["freq_mhz"] = axis_mhz
+    settings |= {"freq_mhz": axis_mhz, "power_dbm": power_used(nv, power_dbm)}
     if sweeps is not None:
         settings |= {"num_sweeps": sweeps, "num_points": sweeps * len(axis_mhz)}
     powering, stage = set_power(nv, power_dbm), [nv.camera, nv.source]
