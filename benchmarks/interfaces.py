@@ -81,6 +81,8 @@ def main():
     if "startup" in wanted:
         with tempfile.TemporaryDirectory() as folder:
             startup(Path(folder))
+    if wanted == ["startup"]:
+        return
     print("| Seconds (CPU) | First call | Again | Ten times the size | Peak MB at each size |")
     print("|---|---|---|---|---|", flush=True)
     for label in (*IN_PYTHON, *COMMANDS):
