@@ -197,5 +197,6 @@ def _first_zero(x: np.ndarray, y: np.ndarray) -> float:
     """Where `y` first turns positive, between the points so that its scatter is not rounded off."""
     if not (y > 0).any():
         return nan
-    near = slice(max((first := int(np.argmax(y > 0))) - 1, 0), first + 1)
+    first = int(np.argmax(y > 0))
+    near = [max(first - 1, 0), first]
     return float(np.interp(0, y[near], x[near]))
