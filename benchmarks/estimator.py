@@ -157,10 +157,10 @@ def hard():
 
 def stressed():
     """The second generator, on seeds that the estimator was not developed on."""
-    counts = {"usual": 300, "strong": 80, "weak": 150, "[111]": 80, "[100]": 40}
+    counts = {"usual": 1000, "strong": 80, "weak": 300, "[111]": 80, "[100]": 40}
     for scene, count in (counts | {"one axis": 40, "zero": 20}).items():
         misses_mt, sigmas = [np.empty((0, 3))], [np.empty((0, 3))]
-        for seed in range(30_000, 30_000 + count):
+        for seed in range(50_000, 50_000 + count):
             sweep = stressed_sweep(scene, seed)
             estimate = estimate_field(sweep.freq_mhz, sweep.signal)
             if estimate.ok:

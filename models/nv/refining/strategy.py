@@ -9,6 +9,7 @@ from ..calibration import Calibration
 from ..fitting.points import SpectrumPoints
 from ..fitting.strategy import Search, readings
 from .alternatives import is_promising
+from .dark import dark_rivals
 from .fit import Fit
 from .minima import refined, relations
 from .model import HEIGHTS, D, per_line
@@ -42,6 +43,8 @@ def find_posterior(
             while best not in related and len(related) < MOST_RELATED and is_promising(best):
                 related.append(best)
                 fits += relations(best)
+                if calibration is None and search.everywhere:
+                    fits += dark_rivals(best, problem.work)
                 # A fit that is better by less than one is the same minimum, found again.
                 best = min(fits, key=lambda fit: fit.cost + (fit is not related[-1]))
             is_excused = is_faint(best).any() or best.lines_outside or best.inflation > IMPERFECT

@@ -86,6 +86,10 @@ def test_a_diamond_with_a_nucleus_and_stress_gives_its_field(case):
     assert sigmas(estimate, sweep).max() < 5
 
 
+def test_a_dark_axis_is_not_taken_for_one_outside_the_sweep():
+    assert not estimate_field(*stressed_sweep("usual", 1975)[:2]).ok
+
+
 @pytest.mark.parametrize("seed", [3, 15, 30035])
 def test_hyperfine_structure_spikes_and_noise_are_no_other_axes(seed):
     assert not estimate_field(*stressed_sweep("one axis", seed)[:2]).ok
