@@ -1,18 +1,24 @@
 """Rivals in which a polarised drive hides some lines, so that those seen belong to other axes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..fitting.layout import Workspace
 from ..fitting.search import propose_fields
 from ..hamiltonian import GAMMA_MHZ_PER_MT, resonances_mhz
-from .fit import Fit, minimise
+from .fit import Fit
 from .model import HEIGHTS, STRAIN, WIDTHS, D, from_per_line, per_line
 
 DARK_COST = 11.0  # for each axis; less refuses the uneven diamonds of benchmarks/estimator.py
 DARK_HEIGHT, SURE_SIGMAS, SAME_LINE_MHZ, MOST_RIVALS = 0.1, 5.0, 2.0, 3
 D_CHANGES_MHZ = np.arange(-15, 10, 2.0)
+
+
+def dark_cost(lines: np.ndarray) -> float:
+    """What it costs to suppose that the marked lines cannot be seen."""
+    return DARK_COST * int(np.count_nonzero(lines | lines[::-1])) / 2
 
 
 def dark_rivals(fit: Fit, work: Workspace) -> Iterator[Fit]:
@@ -30,8 +36,6 @@ def dark_rivals(fit: Fit, work: Workspace) -> Iterator[Fit]:
     apart = np.abs(np.vstack([lower, upper[::-1]]) - seen_mhz[:, None, None]) / reach_mhz
     misses, near = np.mean(apart.min(axis=1) ** 2, axis=0), apart < 1.5
     left, tried_mt = (misses < 0.5) & ~near.any(axis=0).all(axis=0), np.sort(abs(fit.values[:D]))
-    # A line that this fit puts outside the sweep is no better seen than a dark one.
-    excused = ~fit.is_swept | (per_line(fit.prior.mean, HEIGHTS) < 0.5)
     for _ in range(MOST_RIVALS):
         left &= GAMMA_MHZ_PER_MT * np.linalg.norm(rows[:, :D] - tried_mt, axis=1) > 2 * reach_mhz
         if not left.any():
@@ -41,12 +45,12 @@ def dark_rivals(fit: Fit, work: Workspace) -> Iterator[Fit]:
         dark, tried_mt, values, rival = shares == 0, rows[index, :D], fit.values.copy(), fit
         values[:HEIGHTS] = *rows[index], *fit.prior.mean[STRAIN:HEIGHTS]
         values[HEIGHTS:WIDTHS] = from_per_line(shares + dark * DARK_HEIGHT * heights.mean())
-        axes = (np.sum(dark | dark[::-1]) - np.sum(excused | excused[::-1])) / 2
+        cost = fit.prior.cost - fit.prior.dark_cost + dark_cost(dark)
+        prior = fit.prior._replace(cost=cost, dark_cost=dark_cost(dark))
         for _ in range(2):  # The first fit learns how dark the lines are.
             mean, now = fit.prior.mean.copy(), per_line(values, HEIGHTS)
             darkness = np.minimum(now / now[~dark].mean(), DARK_HEIGHT)
             mean[HEIGHTS:WIDTHS] = from_per_line(np.where(dark, darkness, 1))
-            prior = fit.prior._replace(mean=mean, cost=max(fit.prior.cost + DARK_COST * axes, 0.0))
-            rival = minimise(fit.model, prior, fit.kept, values, rival.variances)
+            rival = replace(rival, prior=prior._replace(mean=mean)).again(values)
             values = rival.values
         yield rival

@@ -12,6 +12,7 @@ from ..fitting.verdict import BLUR_MHZ, LARGEST_ERROR
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT
 from ..symmetry import axis_order, sorted_image_mt
 from .alternatives import is_promising
+from .dark import dark_cost
 from .fit import Fit
 from .minima import HYPERFINE_SPAN_MHZ, mirror_gaps, saturated
 from .model import STRAIN, TRANSVERSE_STRAIN, D
@@ -73,7 +74,9 @@ def _costs(fits: list[Fit], search: Search, bias_mt: np.ndarray | None) -> np.nd
     if bias_mt is not None:
         apart_mt = sorted_image_mt(fields_mt) - sorted_image_mt(bias_mt)
         costs += 5 * np.log1p(np.sum(apart_mt**2, axis=1) / NEAR_BIAS_MT**2)
-    return costs
+    # A line that the best fit puts outside the sweep is no better seen than a rival's dark one.
+    outside = dark_cost(~fits[np.argmin(costs)].is_swept)
+    return costs - np.minimum([fit.prior.dark_cost for fit in fits], outside)
 
 
 def _parts(fits: list[Fit], costs: np.ndarray) -> tuple[Fit, list[Fit], np.ndarray, np.ndarray]:

@@ -70,6 +70,7 @@ class Prior(NamedTuple):
     cost: float
     #: Whether the level, the height and the noise were all known beforehand.
     is_calibrated: bool = False
+    dark_cost: float = 0.0  # the part of `cost` that pays for lines supposed dark
 
 
 def prior_for(
