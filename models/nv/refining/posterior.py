@@ -12,9 +12,8 @@ from ..fitting.verdict import BLUR_MHZ, LARGEST_ERROR
 from ..hamiltonian import AXES, GAMMA_MHZ_PER_MT
 from ..symmetry import axis_order, sorted_image_mt
 from .alternatives import is_promising
-from .dark import dark_cost
 from .fit import Fit
-from .minima import HYPERFINE_SPAN_MHZ, mirror_gaps, saturated
+from .minima import HYPERFINE_SPAN_MHZ, dark_cost, mirror_gaps, saturated
 from .model import STRAIN, TRANSVERSE_STRAIN, D
 
 # Beyond this error, in half widths, the curve is too far from linear to trust its own covariance.

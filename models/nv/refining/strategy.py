@@ -9,9 +9,8 @@ from ..calibration import Calibration
 from ..fitting.points import SpectrumPoints
 from ..fitting.strategy import Search, readings
 from .alternatives import is_promising
-from .dark import dark_rivals
 from .fit import Fit
-from .minima import refined, relations
+from .minima import dark_rivals, refined, relations
 from .model import HEIGHTS, D, per_line
 from .posterior import Posterior
 from .verdict import IMPERFECT, LARGEST_RIVAL_CHANCE, is_faint, unexplained
