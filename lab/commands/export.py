@@ -29,11 +29,12 @@ def export(
     if out.exists() and not force:
         raise ValueError(f"{out} exists; add --force to replace it")
     with Archive(existing_archive_folder(archive, rig)) as opened:
+        uid = opened.uid(run)  # -1 may move on meanwhile, to a run with other maps.
         if out.suffix.lower() == ".mat":
-            sources, written = [maps_file(opened.assets(run), run, point)], [out]
+            sources, written = [maps_file(opened.assets(uid), run, point)], [out]
         else:
-            written = export_run(opened, run, out, stream)
-            sources = list(opened.assets(run).values()) if written[1:] else []
+            written = export_run(opened, uid, out, stream)
+            sources = list(opened.assets(uid).values()) if written[1:] else []
     for path, source in zip(written[::-1], sources[::-1], strict=False):
         from ...models.nv.cube import CubeMaps, netcdf  # It loads numba, which takes a second.
 
