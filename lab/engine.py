@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import logging
 import time
-import uuid
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
@@ -17,7 +16,7 @@ from bluesky.utils import DuringTask, Msg, MsgGenerator
 from event_model import DocumentNames
 
 from ..archive import Archive
-from ..archive.store.codec import check_nesting, numbered_uids
+from ..archive.store.codec import check_nesting, new_row_uids
 from ..callbacks import guarded
 from ..devices.errors import InstrumentError
 from ..devices.instrument import Instrument, attempt_all, check_within
@@ -47,7 +46,7 @@ class _Bundler(RunBundler):
         if not isinstance(collect_obj, Stream):
             return await super()._collect_event_pages(collect_obj, *args, **kwargs)
         for page in collect_obj.collect_pages():
-            uids = numbered_uids(str(uuid.uuid4())[:-8], len(page["time"]))
+            uids = new_row_uids(len(page["time"]))
             compose = self._descriptors[collect_obj.name].compose_event_page
             await self.emit(DocumentNames.event_page, compose(**page, uid=uids, validate=False))
         return []

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 import reprlib
+import uuid
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from enum import Enum, IntEnum
@@ -83,8 +84,12 @@ def check_nesting(metadata: Any) -> None:
         raise ValueError(f"metadata cannot be nested more than {DEEPEST_NESTING} levels deep")
 
 
-def numbered_uids(stem: str, count: int) -> list[str]:
+def new_row_uids(count: int) -> list[str]:
     """Uids for a page's rows, which a journal stores in a few bytes."""
+    return _numbered_uids(str(uuid.uuid4())[:-8], count)
+
+
+def _numbered_uids(stem: str, count: int) -> list[str]:
     return [f"{stem}{row:08x}" for row in range(count)]
 
 
@@ -98,7 +103,7 @@ def compact_page(page: Document) -> Document:
         compact["timestamps"] = _extension(_Extension.ONE_VALUE_FOR_ALL, shared)
     if type(uids := page.get("uid")) is list and uids:
         pattern = str(uids[0])[:-8], len(uids)
-        if uids == numbered_uids(*pattern):
+        if uids == _numbered_uids(*pattern):
             compact["uid"] = _extension(_Extension.NUMBERED_UIDS, list(pattern))
     return compact
 
@@ -169,7 +174,7 @@ def _decode(code: int, data: bytes) -> Any:
         case _Extension.ONE_VALUE_FOR_ALL:
             return {key: unpack(parts[1]) for key in parts[0]}
         case _Extension.NUMBERED_UIDS:
-            return numbered_uids(*parts)
+            return _numbered_uids(*parts)
 
 
 def _array(description: Any, shape: list[int], data: bytes) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...files import format1
 from ...files.start_document import MEASUREMENT_KEY
 from ...files.tables import Column, RunTables, row_blocks, row_count
 from ..reading.streams import TIMESTAMP_PREFIX, column_name
-from ..store.codec import Document, NamedDocument, numbered_uids
+from ..store.codec import Document, NamedDocument, new_row_uids
 from ..store.frames import frames_datum, frames_resource, write_frames
 from ..store.summary import RESULT_STREAM
 
@@ -98,7 +98,7 @@ def _page(
     seq_nums = values["seq_num"].tolist()
     data = {key: values[column] for key, column in names.items()}
     return {
-        "uid": numbered_uids(str(uuid.uuid4())[:-8], len(seq_nums)),
+        "uid": new_row_uids(len(seq_nums)),
         "descriptor": descriptor["uid"],
         "seq_num": seq_nums,
         "time": values["time"].tolist(),

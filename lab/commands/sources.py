@@ -73,14 +73,15 @@ def sources(
                 raise ValueError(f"{reference} is not the maps of a run, as {source} is")
             field = field.minus(other)
     moments = _numbers(direction, "--direction") or ()
-    find, before, after = {
-        Wanted.current: (models.current_density, [standoff_um], []),
-        Wanted.magnetisation: (models.magnetisation, [standoff_um], [moments]),
-        Wanted.dipoles: (models.fit_dipole, [], []),
-        Wanted.vector: (models.vector_field, [], []),
-        Wanted.upward: (models.continue_upward, [height_um], []),
-    }[wanted]
-    result = find(field, pixel, *before, along, *after)
+    result = {
+        Wanted.current: lambda: models.current_density(field, pixel, standoff_um, along),
+        Wanted.magnetisation: lambda: models.magnetisation(
+            field, pixel, standoff_um, along, moments
+        ),
+        Wanted.dipoles: lambda: models.fit_dipole(field, pixel, along),
+        Wanted.vector: lambda: models.vector_field(field, pixel, along),
+        Wanted.upward: lambda: models.continue_upward(field, pixel, height_um, along),
+    }[wanted]()
     _print(result, as_json)
     if out:
         result.save(out)
@@ -97,7 +98,9 @@ def sources(
         pyplot.close(drawn)
 
 
-def _stored_maps(source: str, point: int | None, *archive: Path | None) -> "CubeMaps | None":
+def _stored_maps(
+    source: str, point: int | None, archive: Path | None, rig: Path | None
+) -> "CubeMaps | None":
     """The maps of a run or in one of our files; None for another tool's file."""
     from ...archive import Archive
     from ...models.datasets import maps_file
@@ -107,7 +110,7 @@ def _stored_maps(source: str, point: int | None, *archive: Path | None) -> "Cube
         return CubeMaps.load(source) if netcdf.holds_maps(source) else None
     if not re.fullmatch(r"-?[\da-f-]+", source):
         raise ValueError(f"there is no file {source}")
-    with Archive(existing_archive_folder(*archive)) as opened:
+    with Archive(existing_archive_folder(archive, rig)) as opened:
         return CubeMaps.load(maps_file(opened.assets(source), source, point))
 
 
