@@ -75,6 +75,9 @@ def main():
         uncut = [sum(oven.fail(fault) == math.inf for oven in each) for each in (held, *cold)]
         hottest_c = [round(max(oven.hottest_c for oven in each)) for each in (held, *cold)]
         print(f"  {fault:30} {hottest_c}   not cut: {uncut} of {len(held)}, 5 and 5")
+    FAULTS["slow"] = lambda cell_c, seconds: 119 + 0.6 * math.sin(2 * math.pi * seconds / 600)
+    (oven := warming(0, cell_c=119)).fail("slow")
+    print(f"Found warm, stuck, and wandering by 0.6 K in ten minutes: {oven.hottest_c:.0f} °C")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ BENCHMARKS = {
     "tracking": [],
     "lab_time": [],
     "cube": [],
+    "ray_nodes": [],
     "imaging": [],
     "lab_frame": [],
     "sources": [],
